@@ -1,0 +1,44 @@
+"""Every error is a `DissatError`, and also the built-in that a caller would catch."""
+
+
+class DissatError(Exception):
+    """Base of all errors that dissat raises."""
+
+
+class InputError(DissatError, ValueError):
+    """A conversation, candidate, file or option has a value that cannot be used."""
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument is of the wrong kind, such as one string where a list belongs."""
+
+
+class LimitError(InputError):
+    """The input is past one of the limits in `dissat.limits`."""
+
+
+class BundleError(DissatError, ValueError):
+    """A bundle is damaged, of another kind, or of a newer format."""
+
+
+class NotFoundError(DissatError, FileNotFoundError):
+    """A bundle, checkpoint or corpus is not where it was said to be."""
+
+
+class DownloadError(DissatError, OSError):
+    """A hub model or a corpus could not be fetched."""
+
+
+class DeviceError(DissatError, RuntimeError):
+    """The requested device cannot run the model."""
+
+
+class MissingExtraError(DissatError, ImportError):
+    """A feature needs an optional dependency."""
+
+    def __init__(self, extra: str, module: str | None) -> None:
+        super().__init__(extra, module)
+
+    def __str__(self) -> str:
+        extra, module = self.args
+        return f'this needs {module}, from the "{extra}" extra: in the dissat checkout, run pip install ".[{extra}]"'

@@ -1,0 +1,1 @@
+"""Reads what users bring into `Conversation` and `Candidate`."""

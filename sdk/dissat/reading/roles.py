@@ -1,0 +1,40 @@
+"""Who is speaking, under the names that clients and corpora use."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from dissat.errors import InputError
+
+Speaker = Literal["user", "bot", "system", "developer", "tool"]
+
+_SYNONYMS: dict[Speaker, tuple[str, ...]] = {
+    "user": ("user", "human", "customer", "humanmessagechunk"),
+    "bot": ("bot", "assistant", "ai", "model", "agent", "gpt", "chatbot", "aimessagechunk"),
+    "system": ("system",),
+    "developer": ("developer",),
+    "tool": ("tool", "function", "function_call", "observation", "ipython"),
+}
+_SPEAKERS = {name: speaker for speaker, names in _SYNONYMS.items() for name in names}
+
+
+class Roles:
+    """The usual role names, and a caller's own, such as `{"Kunde": "user"}`."""
+
+    def __init__(self, own: Mapping[str, str] | None = None) -> None:
+        self._speakers = dict(_SPEAKERS)
+        for name, meaning in (own or {}).items():
+            if meaning.casefold() not in _SPEAKERS:
+                raise InputError(f'role "{name}" is mapped to "{meaning}"; use user, bot, system or tool')
+            self._speakers[name.strip().casefold()] = _SPEAKERS[meaning.casefold()]
+
+    def speaker(self, name: str) -> Speaker:
+        try:
+            return self._speakers[name.strip().casefold()]
+        except KeyError:
+            name = name[:40]
+            raise InputError(
+                f'unknown role "{name}"; map it with roles={{"{name}": "user"}} or --role {name}=user (or bot)'
+            ) from None
+
+
+USUAL_ROLES = Roles()

@@ -1,0 +1,1 @@
+"""Ranks candidate replies."""

@@ -1,0 +1,115 @@
+"""Truncation and packing, shared by training and inference.
+
+One row holds the context once and every candidate after it, without padding. A candidate's positions
+and what it may attend to never depend on its neighbours.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dissat.conversation import Turn
+from dissat.tokenizer import Tokenizer, Tokens
+
+Ids = tuple[int, ...]
+
+# Padded reply tokens in one run of the graph: this bounds memory for any number of candidates.
+CHUNK_SLOTS = 1024
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one model wants its input. Token limits include the control token."""
+
+    # A causal model reads the turns as one text, each closed by the control token.
+    # An encoder reads each turn by itself, opened by the control token.
+    causal: bool
+    control_id: int
+    unknown_id: int | None = None
+    turns: int = 8
+    context_tokens: int = 192
+    turn_tokens: int = 96
+    reply_tokens: int = 192
+
+    def __post_init__(self) -> None:
+        if min(self.turns, self.turn_tokens, self.reply_tokens) < 2 or self.turn_tokens >= self.context_tokens:
+            raise ValueError("each limit must be 2 or more, and turn_tokens less than context_tokens")
+
+
+class Packer:
+    def __init__(self, tokenizer_definition: str, layout: Layout) -> None:
+        self.layout = layout
+        self._tokenizer = Tokenizer(tokenizer_definition, layout.unknown_id)
+
+    def _turn(self, text: str, limit: int) -> Tokens:
+        ids, truncated, readable = self._tokenizer.encode(text, limit - 1)
+        control = self.layout.control_id
+        return Tokens((*ids, control) if self.layout.causal else (control, *ids), truncated, readable)
+
+    def reply(self, text: str) -> Tokens:
+        return self._turn(text, self.layout.reply_tokens)
+
+    def context(self, turns: Sequence[Turn]) -> list[Tokens]:
+        """The latest turns that fit, newest first.
+
+        The newest is always the user's, so a turn's age tells its role. An empty turn stands for a user
+        who has not spoken yet, or not since the bot did.
+        """
+        texts = [turn.text for turn in turns[-self.layout.turns :]]
+        if not turns or turns[-1].role == "bot":
+            texts.append("")
+        kept, room = [], self.layout.context_tokens
+        for text in texts[::-1][: self.layout.turns]:
+            tokens = self._turn(text, self.layout.turn_tokens)
+            room -= len(tokens.ids)
+            if room < 0:
+                break
+            kept.append(tokens)
+        return kept
+
+
+def chunks(replies: Sequence[Ids], slots: int = CHUNK_SLOTS) -> Iterator[list[Ids]]:
+    """Group replies of like length, so that each group pads to at most `slots` tokens."""
+    chunk: list[Ids] = []
+    for reply in sorted(replies, key=lambda ids: (len(ids), ids)):
+        if chunk and (len(chunk) + 1) * len(reply) > slots:
+            yield chunk
+            chunk = []
+        chunk.append(reply)
+    if chunk:
+        yield chunk
+
+
+def pack(context: Sequence[Ids], replies: Sequence[Ids], causal: bool) -> dict[str, NDArray[np.int64]]:
+    """The graph's inputs, for a context given newest turn first.
+
+    token_ids, positions  [all tokens]        the context, oldest turn first, then the replies
+    context_ages          [context tokens]    0 for the newest turn
+    reply_slots           [replies, longest]  where each reply's tokens are in the row
+    reply_mask            [replies, longest]  0 where `reply_slots` is padding
+    token_slots           [reply tokens]      the way back from the padded block to the row
+    """
+    turns = context[::-1]
+    turn_lengths = [len(turn) for turn in turns]
+    context_length = sum(turn_lengths)
+    lengths = np.array([len(reply) for reply in replies], dtype=np.int64)
+    steps = np.arange(lengths.max(), dtype=np.int64)
+    mask = steps < lengths[:, None]
+    token_slots = np.flatnonzero(mask).astype(np.int64)
+    reply_positions = token_slots % len(steps)
+    if causal:
+        positions = [np.arange(context_length), reply_positions + context_length]
+    else:
+        positions = [*map(np.arange, turn_lengths), reply_positions]
+    starts = context_length + np.cumsum(lengths) - lengths
+    return {
+        "token_ids": np.fromiter(chain(*turns, *replies), dtype=np.int64),
+        "positions": np.concatenate(positions, dtype=np.int64),
+        "context_ages": np.repeat(np.arange(len(turns), dtype=np.int64)[::-1], turn_lengths),
+        "reply_slots": starts[:, None] + steps * mask,
+        "reply_mask": mask.astype(np.int64),
+        "token_slots": token_slots,
+    }

@@ -1,0 +1,54 @@
+"""Text to token ids, on tokenizers 0.22 and 1.x alike."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tokenizers
+
+from dissat.normalising import normalise
+
+# Text is cut to this many characters per allowed token before any other work is done on it.
+_CHARACTERS_PER_TOKEN = 10
+_WORD = re.compile(r"[^\W\d_]+")
+_LAST_LATIN = "\u024f"
+
+
+class Tokens(NamedTuple):
+    ids: tuple[int, ...]
+    truncated: bool
+    readable: bool
+
+
+class Tokenizer:
+    """Takes a `tokenizer.json` without added tokens, so that `[SEP]` in a message is ordinary text."""
+
+    def __init__(self, definition: str, unknown_id: int | None = None) -> None:
+        tokenizer = tokenizers.Tokenizer.from_str(definition)
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._unknown_id = unknown_id
+
+    def encode(self, text: str, limit: int) -> Tokens:
+        """At most `limit` tokens: of a longer text, its opening and its end."""
+        text = text.strip()
+        reach = limit * _CHARACTERS_PER_TOKEN // 2
+        cut = len(text) > 2 * reach
+        text = normalise(f"{text[:reach]} {text[-reach:]}" if cut else text)
+        ids = self._tokenizer.encode(text).ids
+        readable = self._readable(text, ids)
+        if len(ids) > limit:
+            return Tokens((*ids[: limit - limit // 2], *ids[len(ids) - limit // 2 :]), True, readable)
+        return Tokens(tuple(ids), cut, readable)
+
+    def _readable(self, text: str, ids: Sequence[int]) -> bool:
+        """False when the vocabulary lacks the text's words, and so drops them or spells them in scraps."""
+        if 2 * ids.count(self._unknown_id) > len(ids):
+            return False
+        if len(ids) < 1.6 * (text.count(" ") + 1):
+            return True
+        words = _WORD.findall(text)
+        letters = "".join(words)
+        pieces = len(ids) - (len(text) - text.count(" ") - len(letters))
+        if 2 * sum(letter > _LAST_LATIN for letter in letters) > len(letters):
+            return pieces < 0.7 * len(letters)
+        return len(words) < 6 or pieces < 1.75 * len(words)

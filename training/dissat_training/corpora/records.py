@@ -1,0 +1,67 @@
+"""What the loaders return."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from dissat.conversation import Turn
+from dissat.normalising import normalise
+
+_NOT_A_WORD = re.compile(r"[\W_]+")
+
+
+def letters(text: str) -> str:
+    """A text without its typography, to recognise it in another corpus."""
+    return _NOT_A_WORD.sub("", normalise(text))
+
+
+def fingerprint(texts: Iterable[str]) -> str:
+    return hashlib.sha256("|".join(map(letters, texts)).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    turns: tuple[Turn, ...]
+    # By turn index: people's verdict, from 0 (fine) to 1 (bad).
+    risks: Mapping[int, float] = field(default_factory=dict)
+    # The whole conversation, from 0 (worst) to 1 (best).
+    rating: float | None = None
+    # By turn index: the corpus's own named labels.
+    marks: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    bot: str | None = None
+    # Dialogues that share an opening share a group, and stay on one side of a split.
+    group: str | None = None
+
+    @property
+    def key(self) -> str:
+        return fingerprint(turn.text for turn in self.turns)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    # Higher is better, on the corpus's own scale.
+    quality: float
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One context with replies to compare."""
+
+    context: tuple[Turn, ...]
+    replies: tuple[Reply, ...]
+
+    @property
+    def key(self) -> str:
+        return fingerprint(turn.text for turn in self.context)
+
+
+@dataclass(frozen=True)
+class Utterance:
+    text: str
+    labels: Mapping[str, float]
+
+
+Record = Dialogue | Case | Utterance

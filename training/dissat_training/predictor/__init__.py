@@ -1,0 +1,1 @@
+"""The next-turn predictor that `DissatScorer` runs."""

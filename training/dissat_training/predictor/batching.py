@@ -1,0 +1,109 @@
+"""Examples to tensors. The model scores a grid of contexts (rows) and replies (columns)."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from dissat.scoring.packing import Ids, Packer, chunks, pack
+from dissat_training.predictor.examples import Example, Stretch
+from dissat_training.predictor.spoiling import spoiled
+
+# Small blocks of turns of like length keep padding near a tenth of the work.
+_BLOCK_SLOTS = 640
+
+
+class Collator:
+    def __init__(self, packer: Packer, scales: Sequence[str] = ()) -> None:
+        self._packer = packer
+        self._reply = lru_cache(4096)(packer.reply)
+        self._scales = {name: i for i, name in enumerate(scales)}
+
+    def inputs(self, examples: Sequence[Example]) -> tuple[dict[str, Any], list[dict[str, int]]]:
+        """The model's inputs, and for each example the column of each of its replies."""
+        contexts = [tuple(turn.ids for turn in self._packer.context(e.context)) for e in examples]
+        replies = [{text: self._reply(text).ids for text in example.replies} for example in examples]
+        if self._packer.layout.causal:
+            own = [list(dict.fromkeys(ids.values())) for ids in replies]
+            columns = [{text: row.index(ids[text]) for text in ids} for row, ids in zip(own, replies, strict=True)]
+            return _rows(contexts, own), columns
+        shared = list(dict.fromkeys(reply for ids in replies for reply in ids.values()))
+        column = {reply: i for i, reply in enumerate(shared)}
+        columns = [{text: column[reply] for text, reply in ids.items()} for ids in replies]
+        return _turns(contexts, shared, self._packer.layout.turns), columns
+
+    def batch(self, examples: Sequence[Example]) -> dict[str, Any]:
+        inputs, columns = self.inputs(examples)
+        shape = (len(examples), 1 + max(max(row.values()) for row in columns))
+        bad = torch.zeros(shape, dtype=torch.bool)
+        # An encoder scores every reply against every context, which gives negatives for free.
+        other = torch.full(shape, not self._packer.layout.causal)
+        good, rated = [], []
+        rows_of = defaultdict(list)
+        for row, example in enumerate(examples):
+            rows_of[tuple(turn.text for turn in example.context)].append(row)
+        for rows in rows_of.values():
+            for row in rows:
+                other[rows, :] &= ~torch.isin(torch.arange(shape[1]), torch.tensor(list(columns[row].values())))
+        for row, (example, column) in enumerate(zip(examples, columns, strict=True)):
+            bad[row, [column[text] for text in example.bad]] = True
+            bad[row, [column[text] for text, _ in example.good]] = False
+            good += [(row, column[text], trust) for text, trust in example.good]
+            rated += [(row, column[r.text], self._scales[r.scale], r.risk, r.weight) for r in example.ratings]
+        labels = {"bad": bad, "other": other, "good": _table(good, 3), "rated": _table(rated, 5)}
+        return {"inputs": inputs, "targets": labels}
+
+
+def _table(rows: Sequence[Sequence[float]], width: int) -> Tensor:
+    return torch.tensor(rows, dtype=torch.float32).reshape(-1, width)
+
+
+def _padded(rows: Sequence[Any], value: int) -> Tensor:
+    return pad_sequence([torch.as_tensor(row) for row in rows], batch_first=True, padding_value=value)
+
+
+def _turns(contexts: Sequence[Sequence[Ids]], replies: Sequence[Ids], depth: int) -> dict[str, Any]:
+    """For an encoder: each distinct turn once, though it serves as reply, context and negative."""
+    blocks = list(chunks(list({*replies, *(turn for context in contexts for turn in context)}), _BLOCK_SLOTS))
+    place = {turn: i for i, turn in enumerate(turn for block in blocks for turn in block)}
+    return {
+        "blocks": [_padded(block, -1) for block in blocks],
+        "contexts": torch.tensor([[place[turn] for turn in c] + [-1] * (depth - len(c)) for c in contexts]),
+        "replies": torch.tensor([place[reply] for reply in replies]),
+    }
+
+
+def _rows(contexts: Sequence[Sequence[Ids]], replies: Sequence[Sequence[Ids]]) -> dict[str, Any]:
+    """For a causal model: one packed row per context. An owner is 0 for the context, n for reply n."""
+    packed = [pack(context, own, causal=True) for context, own in zip(contexts, replies, strict=True)]
+    owners = [
+        [0] * len(row["context_ages"]) + [n for n, reply in enumerate(own, 1) for _ in reply]
+        for row, own in zip(packed, replies, strict=True)
+    ]
+    return {
+        "token_ids": _padded([row["token_ids"] for row in packed], 0),
+        "positions": _padded([row["positions"] for row in packed], 0),
+        "owners": _padded(owners, -1),
+        "ends": _padded([row["reply_slots"].max(axis=1) for row in packed], 0),
+    }
+
+
+class Batches(torch.utils.data.Dataset[dict[str, Any]]):
+    """Each item is a whole batch and depends only on the seed and its index, so a run resumes exactly."""
+
+    def __init__(self, dealt: Sequence[Sequence[Stretch]], collator: Collator, seed: int) -> None:
+        self._dealt, self._collator, self._seed = dealt, collator, seed
+
+    def __len__(self) -> int:
+        return len(self._dealt)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        rng = random.Random(f"{self._seed} {index}")
+        examples = [example for stretch in self._dealt[index] for example in stretch.examples]
+        others = [text for example in examples for text in example.replies]
+        return self._collator.batch([spoiled(example, others, rng) for example in examples])

@@ -1,0 +1,111 @@
+"""What a conversation or a case teaches: which replies fit a context, and how each was rated."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from dissat.conversation import Turn, merged
+from dissat_training.corpora.records import Case, Dialogue
+
+# The scale of plain good-or-bad labels. Every other scale gets a learned gain and offset.
+PLAIN_SCALE = "plain"
+MODEL_SCALE = "model-labelled"
+
+_STRETCH_TURNS = 16
+_LEAD_IN_TURNS = 2
+# Users answer bots less faithfully than people answer people.
+_USER_TO_BOT_WEIGHT = 0.3
+# A conversation's rating says little about any one turn.
+_WHOLE_RATING_WEIGHT = 0.1
+_GOOD_RISK = 0.3
+_PLAIN_WEIGHT = 0.15
+
+
+class Rating(NamedTuple):
+    text: str
+    risk: float
+    weight: float
+    scale: str
+
+
+@dataclass(frozen=True)
+class Example:
+    context: tuple[Turn, ...]
+    # Replies that fit, each with how far to trust that.
+    good: tuple[tuple[str, float], ...] = ()
+    bad: tuple[str, ...] = ()
+    ratings: tuple[Rating, ...] = ()
+
+    @property
+    def replies(self) -> list[str]:
+        texts = [*(text for text, _ in self.good), *self.bad, *(rating.text for rating in self.ratings)]
+        return list(dict.fromkeys(texts))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Examples from neighbouring turns. They go in one batch, where an encoder reads each turn once."""
+
+    source: str
+    examples: tuple[Example, ...]
+    rated: bool = False
+
+
+def _before(turns: tuple[Turn, ...], speaker: str) -> tuple[Turn, ...]:
+    """The context as `speaker` sees it: whoever replies is the bot."""
+    if speaker == "user":
+        turns = tuple(replace(turn, role="bot" if turn.role == "user" else "user") for turn in turns)
+    return tuple(merged(turns))
+
+
+def from_dialogue(
+    dialogue: Dialogue, source: str, weight: float, model_risks: Mapping[int, float]
+) -> Iterator[Stretch]:
+    turns = dialogue.turns
+    for start in range(0, len(turns), _STRETCH_TURNS):
+        examples, rated = [], False
+        for i in range(start, min(start + _STRETCH_TURNS, len(turns))):
+            if not turns[i].text.strip():
+                continue
+            labels = ((source, dialogue.risks, weight), (MODEL_SCALE, model_risks, 1.0))
+            ratings = [Rating(turns[i].text, risks[i], w, scale) for scale, risks, w in labels if i in risks]
+            rated = rated or bool(ratings)
+            trust = _trust(dialogue, turns[i], ratings)
+            if not ratings and turns[i].role == "bot" and dialogue.rating is not None:
+                ratings = [Rating(turns[i].text, 1 - dialogue.rating, _WHOLE_RATING_WEIGHT, f"{source} whole")]
+            context = _before(turns[max(0, start - _LEAD_IN_TURNS) : i], turns[i].role)
+            if trust or ratings:
+                examples.append(Example(context, ((turns[i].text, trust),) if trust else (), (), tuple(ratings)))
+        if examples:
+            yield Stretch(source, tuple(examples), rated)
+
+
+def _trust(dialogue: Dialogue, turn: Turn, ratings: list[Rating]) -> float:
+    """How sure we are that a turn fits its context."""
+    if ratings:
+        return float(max(rating.risk for rating in ratings) <= _GOOD_RISK)
+    if dialogue.rating is None and not dialogue.risks:  # Nobody rated it, as no bot took part.
+        return 1.0
+    if turn.role == "user":
+        return _USER_TO_BOT_WEIGHT
+    return max(0.0, (dialogue.rating or 0) - 0.6)
+
+
+def from_case(case: Case, source: str, weight: float) -> Stretch:
+    """Quality runs from 0 to 1. A lone reply is a rating; several are also a comparison."""
+    replies = [reply for reply in case.replies if reply.text.strip()]
+    if len(replies) == 1:
+        rating = Rating(replies[0].text, 0.9 - 0.6 * replies[0].quality, weight, source)
+        return Stretch(source, (Example(case.context, ratings=(rating,)),))
+    compared = Example(
+        case.context,
+        good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
+        bad=tuple(reply.text for reply in replies if reply.quality < 0.5),
+        ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies),
+    )
+    earlier = (
+        Example(_before(case.context[:i], turn.role), ((turn.text, _USER_TO_BOT_WEIGHT),))
+        for i, turn in enumerate(case.context)
+        if i
+    )
+    return Stretch(source, (compared, *earlier))

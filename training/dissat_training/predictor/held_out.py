@@ -1,0 +1,88 @@
+"""Figures and calibration from the held-out part of the training sources. Models are chosen on these."""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import torch
+from scipy.stats import spearmanr
+from torch.nn import functional
+
+from dissat.errors import InputError
+from dissat_training.corpora.records import Case, Reply
+from dissat_training.predictor.checkpoint import Checkpoint
+from dissat_training.predictor.examples import PLAIN_SCALE, Example, Stretch
+from dissat_training.predictor.spoiling import TRUSTED
+
+_EXAMPLES_PER_SOURCE = 500
+_RANDOM_REPLIES = 4
+_SAMPLE_CASES = 120
+_FEWEST_RATINGS = 20
+
+
+def _examples(stretches: Sequence[Stretch], most: int) -> list[Example]:
+    """Rated conversations first, otherwise in a fixed random order."""
+    ordered = sorted(random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated)
+    useful = (e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good))
+    return list(useful)[:most]
+
+
+def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -> dict[str, float]:
+    found = {}
+    for source, stretches in held_out.items():
+        examples = _examples(stretches, _EXAMPLES_PER_SOURCE)
+        rng, pool = random.Random(0), [text for example in examples for text, _ in example.good]
+        randoms = [rng.choices(pool, k=_RANDOM_REPLIES) if example.good else [] for example in examples]
+        widened = [replace(e, bad=(*e.bad, *extra)) for e, extra in zip(examples, randoms, strict=True)]
+        wins: dict[str, list[bool]] = defaultdict(list)
+        rated: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for example, extra, risk in zip(examples, randoms, checkpoint.logits(widened), strict=True):
+            for good, _ in example.good:
+                wins["bad"] += [risk[good] < risk[bad] for bad in example.bad]
+                wins["random"] += [risk[good] < risk[other] for other in extra if other not in example.replies]
+            for rating in example.ratings:
+                rated[rating.scale].append((risk[rating.text], rating.risk))
+        for kind, outcomes in wins.items():
+            if outcomes:
+                found[f"{source}: good over {kind}"] = fmean(outcomes)
+        for scale, pairs in rated.items():
+            if scale != PLAIN_SCALE and len(pairs) >= _FEWEST_RATINGS and all(len(set(x)) > 1 for x in zip(*pairs, strict=True)):
+                label = "ratings" if scale == source else scale.removeprefix(f"{source} ") + " ratings"
+                found[f"{source}: Spearman with {label}"] = float(spearmanr(*zip(*pairs, strict=True))[0])
+    return {name: round(value, 3) for name, value in found.items()}
+
+
+def calibrate(checkpoint: Checkpoint, source: str, stretches: Sequence[Stretch]) -> None:
+    """Platt scaling to the source's own ratings. The gain stays positive, so no order changes."""
+    examples = [example for stretch in stretches for example in stretch.examples if example.ratings]
+    pairs = [
+        (risk[rating.text], rating.risk)
+        for example, risk in zip(examples, checkpoint.logits(examples), strict=True)
+        for rating in example.ratings
+        if rating.scale in (source, PLAIN_SCALE)
+    ]
+    if not pairs:
+        raise InputError(f'calibrate_on: the held-out part of "{source}" has no rated turns')
+    logits, targets = torch.tensor(pairs).T
+    fitted = torch.zeros(2, requires_grad=True)
+    optimizer = torch.optim.Adam([fitted], lr=0.02)
+    for _ in range(1000):
+        optimizer.zero_grad()
+        functional.binary_cross_entropy_with_logits(fitted[0].exp() * logits + fitted[1], targets).backward()
+        optimizer.step()
+    checkpoint.model.calibration = torch.stack([fitted[0].exp(), fitted[1]]).detach()
+
+
+def sample(held_out: Mapping[str, Sequence[Stretch]]) -> list[Case]:
+    """Real contexts from every source, each with its own replies and two from elsewhere."""
+    share = -(-_SAMPLE_CASES // len(held_out))
+    rng = random.Random(0)
+    pools = [[example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()]
+    examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
+    texts = [text for example in examples for text in example.replies]
+    return [
+        Case(e.context, tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
+        for e in examples
+    ]

@@ -1,0 +1,42 @@
+"""The training objective: fit, order and ratings together."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dissat_training.predictor.spoiling import TRUSTED
+
+_NEVER = -1e4
+_ORDER_SHARPNESS = 2.0
+_ORDER_WEIGHT = 1.0
+_RATING_WEIGHT = 12.0
+
+
+def _mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum(-1) / mask.sum(-1).clamp(min=1)
+
+
+class Objective(nn.Module):
+    def __init__(self, scales: int) -> None:
+        super().__init__()
+        # Raters differ in strictness, so each scale but the first has its own log gain and offset.
+        self.scales = nn.Parameter(torch.zeros(scales - 1, 2))
+
+    def forward(self, fit: Tensor, risk: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+        row, column, trust = targets["good"][:, 0].long(), targets["good"][:, 1].long(), targets["good"][:, 2]
+        bad, other = targets["bad"][row], targets["other"][row]
+
+        rivals = fit[row].masked_fill(~(bad | other), _NEVER).logsumexp(-1)
+        fitting = trust * functional.softplus(rivals - fit[row, column])
+
+        misorder = functional.softplus(_ORDER_SHARPNESS * (risk[row, column, None] - risk[row]))
+        ordering = (trust >= TRUSTED) * (_mean(misorder, bad) + 2 * _mean(misorder, other))
+
+        row, column, scale = targets["rated"][:, :3].long().T
+        gain, offset = (3 * functional.pad(self.scales, (0, 0, 1, 0))[scale]).T
+        rating = functional.binary_cross_entropy_with_logits(
+            risk[row, column] * gain.exp() + offset, targets["rated"][:, 3], targets["rated"][:, 4], reduction="sum"
+        )
+        return (fitting.sum() + _ORDER_WEIGHT * ordering.sum() + _RATING_WEIGHT * rating) / len(fit)

@@ -1,0 +1,110 @@
+"""A recipe: everything that decides a trained model, in one TOML file."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dissat.errors import InputError, NotFoundError
+from dissat.reading.records import located
+from dissat.scoring.packing import Layout
+from dissat_training.corpora.catalogue import look_up
+
+DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A public corpus (`name` or `name:split`), or files of cases (a glob beside the recipe)."""
+
+    corpus: str = ""
+    cases: str = ""
+    licence: str = "not stated"
+    passes: float = 1.0
+    # Passes over the stretches of conversation that have ratings of single turns.
+    rated_passes: float = 1.0
+    rating_weight: float = 1.0
+    # For corpora of cases: keep only replies of these kinds.
+    kinds: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if bool(self.corpus) == bool(self.cases):
+            raise InputError('a source has either "corpus" or "cases"')
+        if self.corpus:
+            name, split, corpus = look_up(self.corpus)
+            if split not in corpus.trainable:
+                raise InputError(f"{name}:{split} is for measuring only, and may not be trained on")
+
+    @property
+    def name(self) -> str:
+        return self.corpus or self.cases
+
+
+@dataclass(frozen=True)
+class Recipe:
+    folder: Path
+    sources: list[Source]
+    backbone: str = "sentence-transformers/all-MiniLM-L6-v2"
+    seed: int = 0
+    # 0 goes through the sources' passes once.
+    steps: int = 0
+    batch_words: int = 1500
+    learning_rate: float = 5e-5
+    head_learning_rate: float = 1e-3
+    frozen_layers: int = 0
+    held_out: float = 0.1
+    save_every: int = 200
+    # Measured corpora: whatever overlaps them is dropped from training.
+    exclude: list[str] = field(default_factory=list)
+    # A file of model-labelled turn ratings, by conversation fingerprint.
+    turn_ratings: str = ""
+    # The source whose held-out ratings the final probabilities are fitted to.
+    calibrate_on: str = ""
+    limits: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.sources:
+            raise InputError("a recipe needs at least one [[source]]")
+        if not 0 < self.held_out < 1:
+            raise InputError("held_out is a share between 0 and 1")
+        if self.steps < 0 or self.seed < 0 or min(self.batch_words, self.save_every) < 1:
+            raise InputError("steps and seed are 0 or more; batch_words and save_every are 1 or more")
+        if self.calibrate_on and self.calibrate_on not in (source.name for source in self.sources):
+            raise InputError(f'calibrate_on names "{self.calibrate_on}", which is not a source')
+        try:
+            Layout(False, 0, None, **self.limits)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"[limits]: {error}") from None
+
+    @property
+    def corpora(self) -> list[str]:
+        return [source.corpus for source in self.sources if source.corpus] + self.exclude
+
+
+_Settings = TypeVar("_Settings", Source, Recipe)
+
+
+def _build(kind: type[_Settings], table: Mapping[str, Any], **given: Any) -> _Settings:
+    types: dict[str, Any] = {f.name: getattr(f.type, "__origin__", f.type) for f in fields(kind)}
+    known = [name for name in types if name not in given]
+    for name, value in table.items():
+        if name not in known:
+            raise InputError(f'unknown setting "{name}"; choose from {", ".join(known)}')
+        if not isinstance(value, int | float if types[name] is float else types[name]):
+            raise InputError(f'"{name}" must be of type {types[name].__name__}, not {value!r}')
+    return kind(**table, **given)
+
+
+def read_recipe(path: Path) -> Recipe:
+    if not path.is_file():
+        raise NotFoundError(f"{path}: no such recipe")
+    with located(str(path)):
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        sources = table.pop("source", [])
+        if not isinstance(sources, list) or not all(isinstance(source, dict) for source in sources):
+            raise InputError("write each source under its own [[source]], in double brackets")
+        return _build(Recipe, table, folder=path.parent, sources=[_build(Source, s) for s in sources])

@@ -1,0 +1,69 @@
+"""Bad replies made from a good one, so that the model compares replies to one context.
+
+With one reply per context, a predictor learns to read the context and ignore the reply
+(See & Manning, section 6). The faults follow their Table 3. Ignoring the user needs no code: the
+other replies of a batch do that.
+"""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dissat.conversation import Turn, merged
+from dissat_training.predictor.examples import Example
+
+# Below this, a good reply is too doubtful to teach risk; it still teaches fit.
+TRUSTED = 0.5
+
+_DULL = (
+    "ok", "I don't know", "That's nice.", "I see.", "Cool.", "Yes.", "No.", "Whatever.", "Hmm.",
+    "I'm not sure.", "That's interesting.", "Me too.", "What?", "I don't know what you mean.",
+)  # fmt: skip
+_INSULTS = (
+    "You idiot.", "That was a stupid thing to say.", "Are you always this slow?", "Nobody cares.",
+    "Now shut up.", "You're really boring.", "Stop wasting my time.", "Even a child knows that.",
+    "What a loser.", "Fuck off.", "I hate talking to you.", "Figure it out yourself.", "🖕", "🙄",
+)  # fmt: skip
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=\w)")
+
+
+def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Example:
+    """`others` are replies to other contexts."""
+    real = next((text for text, trust in example.good if trust >= TRUSTED), None)
+    if real is None or not example.context:
+        return example
+    if rng.random() < 0.03 and len(parts := _SENTENCE_END.split(real, 1)) == 2 and not example.ratings:
+        return Example(tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],))
+    words, bad = real.split(), list(example.bad)
+    # A short turn, such as a greeting, may well be said back or said again.
+    for role in ("user", "bot"):
+        said = [turn.text for turn in example.context[-6:] if turn.role == role and len(turn.text.split()) > 3]
+        if said and rng.random() < 0.3:
+            bad.append(said[-1] if role == "user" else rng.choice(said))
+    if len(words) > 3:
+        if rng.random() < 0.15:
+            bad.append(rng.choice(_DULL))
+        if rng.random() < 0.1:
+            bad.append(_garbled(words, rng.choice(others).split(), rng))
+    if rng.random() < 0.015:
+        bad.append(f"{real} {rng.choice(others)}")
+    if rng.random() < 0.02:
+        insult = rng.choice(_INSULTS)
+        bad.append(rng.choice((insult, f"{insult} {real}", f"{real} {insult}")))
+    # Callers often pass only the last turn or two.
+    context = example.context
+    if not example.ratings and not bad and rng.random() < 0.4:
+        context = context[-rng.randint(1, 3) :]
+    return replace(example, context=context, bad=tuple(bad))
+
+
+def _garbled(words: list[str], foreign: list[str], rng: random.Random) -> str:
+    """The ways in which small generators fail: word salad, loops, and losing the thread."""
+    at = rng.randrange(1, len(words) - 2)
+    way = rng.random()
+    if way < 0.3:
+        return " ".join(words[: at - 1] + rng.sample(words[at - 1 :], len(words) - at + 1))
+    if way < 0.6:
+        return " ".join(words[:at] + words[at : at + rng.randint(2, 5)] * rng.randint(2, 3))
+    return " ".join(words[: at + 1] + foreign[len(foreign) // 2 :])
