@@ -42,12 +42,12 @@ def _opened(path: Path, encoding: str) -> Iterator[IO[str]]:
         raise InputError(f"{_name(path)}: cannot be read: {error}") from None
 
 
-def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[str, str]]:
-    """Stream each line that is not blank, with its place. Of an overlong line, only enough to refuse it."""
+def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str, str]]:
+    """Each line that is not blank, with its number and place. Of an overlong line, only enough to refuse it."""
     with _opened(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), ""), 1):
             if not line.isspace():
-                yield f"{_name(path)}, line {number}", line
+                yield number, f"{_name(path)}, line {number}", line
             while line and not line.endswith("\n"):
                 line = file.readline(MAX_RECORD_BYTES)
 
@@ -71,7 +71,7 @@ def parse(text: str) -> Any:
 
 
 def read_records(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[str, Any]]:
-    for place, line in read_lines(path, encoding):
+    for _, place, line in read_lines(path, encoding):
         with located(place):
             record = parse(line)
         yield place, record

@@ -35,7 +35,10 @@ class Layout:
     reply_tokens: int = 192
 
     def __post_init__(self) -> None:
-        if min(self.turns, self.turn_tokens, self.reply_tokens) < 2 or self.turn_tokens >= self.context_tokens:
+        if (
+            min(self.turns, self.turn_tokens, self.reply_tokens) < 2
+            or self.turn_tokens >= self.context_tokens
+        ):
             raise ValueError("each limit must be 2 or more, and turn_tokens less than context_tokens")
 
 

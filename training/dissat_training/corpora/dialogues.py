@@ -31,12 +31,12 @@ def dbdc3(path: Path, split: str) -> Iterator[Dialogue]:
         for name in sorted(archive.namelist()):
             if not (name.startswith(folder) and name.endswith(".json")):
                 continue
-            turns, marks = [], {}
+            turns, marks, risks = [], {}, {}
             for i, turn in enumerate(json.loads(archive.read(name))["turns"]):
                 turns.append(Turn("bot" if turn["speaker"] == "S" else "user", turn["utterance"], i))
                 if votes := Counter(vote["breakdown"] for vote in turn["annotations"]):
                     marks[i] = {label: votes[label] / votes.total() for label in "OTX"}
-            risks = {i: share["X"] + share["T"] / 2 for i, share in marks.items()}
+                    risks[i] = (votes["X"] + votes["T"] / 2) / votes.total()
             yield Dialogue(tuple(turns), risks, marks=marks, bot=name.split("/")[-2].split("_")[0])
 
 
@@ -83,7 +83,9 @@ def ji2022(path: Path, split: str) -> Iterator[Dialogue]:
     for task in json.loads(path.read_bytes()):
         for log in task["data"]:
             texts = [exchange[side] for exchange in log["dialogue"] for side in ("user", "bot")]
-            yield Dialogue(_user_first(texts), rating=fmean(log["raw scores"].values()) / 100, bot=log["model"])
+            yield Dialogue(
+                _user_first(texts), rating=fmean(log["raw scores"].values()) / 100, bot=log["model"]
+            )
 
 
 def ieval(path: Path, split: str) -> Iterator[Dialogue]:
@@ -148,6 +150,8 @@ def _mean_rating(row: list[str]) -> float:
 def conture(path: Path, split: str) -> Iterator[Dialogue]:
     for log in json.loads(path.read_bytes()):
         exchanges: list[dict[str, Any]] = log["turns"]
-        texts = [exchange[side].partition(":")[2].strip() for exchange in exchanges for side in ("user", "chatbot")]
+        texts = [
+            exchange[side].partition(":")[2].strip() for exchange in exchanges for side in ("user", "chatbot")
+        ]
         risks = {2 * i + 1: 1 - exchange["overall impression"] / 2 for i, exchange in enumerate(exchanges)}
         yield Dialogue(_user_first(texts), risks)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from statistics import fmean
 
 import torch
-from scipy.stats import spearmanr
 from torch.nn import functional
 
 from dissat.errors import InputError
 from dissat_training.corpora.records import Case, Reply
+from dissat_training.evaluation.statistics import spearman
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import PLAIN_SCALE, Example, Stretch
 from dissat_training.predictor.spoiling import TRUSTED
@@ -24,8 +24,12 @@ _FEWEST_RATINGS = 20
 
 def _examples(stretches: Sequence[Stretch], most: int) -> list[Example]:
     """Rated conversations first, otherwise in a fixed random order."""
-    ordered = sorted(random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated)
-    useful = (e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good))
+    ordered = sorted(
+        random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated
+    )
+    useful = (
+        e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good)
+    )
     return list(useful)[:most]
 
 
@@ -41,16 +45,18 @@ def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -
         for example, extra, risk in zip(examples, randoms, checkpoint.logits(widened), strict=True):
             for good, _ in example.good:
                 wins["bad"] += [risk[good] < risk[bad] for bad in example.bad]
-                wins["random"] += [risk[good] < risk[other] for other in extra if other not in example.replies]
+                wins["random"] += [
+                    risk[good] < risk[other] for other in extra if other not in example.replies
+                ]
             for rating in example.ratings:
                 rated[rating.scale].append((risk[rating.text], rating.risk))
         for kind, outcomes in wins.items():
             if outcomes:
                 found[f"{source}: good over {kind}"] = fmean(outcomes)
         for scale, pairs in rated.items():
-            if scale != PLAIN_SCALE and len(pairs) >= _FEWEST_RATINGS and all(len(set(x)) > 1 for x in zip(*pairs, strict=True)):
+            if scale != PLAIN_SCALE and len(pairs) >= _FEWEST_RATINGS:
                 label = "ratings" if scale == source else scale.removeprefix(f"{source} ") + " ratings"
-                found[f"{source}: Spearman with {label}"] = float(spearmanr(*zip(*pairs, strict=True))[0])
+                found[f"{source}: Spearman with {label}"] = spearman(*zip(*pairs, strict=True))
     return {name: round(value, 3) for name, value in found.items()}
 
 
@@ -79,10 +85,15 @@ def sample(held_out: Mapping[str, Sequence[Stretch]]) -> list[Case]:
     """Real contexts from every source, each with its own replies and two from elsewhere."""
     share = -(-_SAMPLE_CASES // len(held_out))
     rng = random.Random(0)
-    pools = [[example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()]
+    pools = [
+        [example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()
+    ]
     examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
     texts = [text for example in examples for text in example.replies]
     return [
-        Case(e.context, tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
+        Case(
+            e.context,
+            tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])),
+        )
         for e in examples
     ]

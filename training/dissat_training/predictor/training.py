@@ -74,7 +74,9 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
 
 
 def _settings(recipe: Recipe) -> str:
-    return json.dumps({k: v for k, v in asdict(recipe).items() if k not in ("folder", "save_every")}, indent=2)
+    return json.dumps(
+        {k: v for k, v in asdict(recipe).items() if k not in ("folder", "save_every")}, indent=2
+    )
 
 
 def _check_folder(out: Path, recipe: Recipe) -> None:

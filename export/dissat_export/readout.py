@@ -1,0 +1,65 @@
+"""From the backbone's states to each reply's probability. torch exports this part, and it stays in fp32."""
+
+import io
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from dissat.scoring.packing import pack
+from dissat_export.graph import OPSET
+from dissat_training.predictor.model import Predictor
+
+# A risk of exactly 1 is kept for blank replies.
+_HIGHEST_RISK = 1 - 1e-6
+
+
+class _Readout(nn.Module):
+    def __init__(self, model: Predictor) -> None:
+        super().__init__()
+        self.head, self.layout = model.head, model.layout
+        self.calibration: Tensor
+        self.register_buffer("calibration", model.calibration)
+
+    def forward(
+        self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor, reply_mask: Tensor
+    ) -> Tensor:
+        if self.layout.causal:
+            risk = self.head(top[reply_slots.float().amax(1).long()])[1]
+        else:
+            states = torch.cat([top, middle], 1)
+            # Sums will do for means, as the head normalises each.
+            members = (context_ages == torch.arange(self.layout.turns)[:, None]).float()
+            turns = members @ states[: context_ages.shape[0]]
+            replies = (reply_mask.float()[:, None] @ states[reply_slots])[:, 0]
+            risk = self.head(turns[None], members.amax(1)[None], replies)[1][0]
+        return torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK)
+
+
+def trace_readout(model: Predictor) -> onnx.GraphProto:
+    packed = pack([(1, 2), (3,)], [(1, 2, 3), (4,)], model.layout.causal)
+    size = (len(packed["token_ids"]), model.backbone.config.hidden_size)
+    inputs = {"top": torch.ones(size), "middle": torch.ones(size)}
+    inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots", "reply_mask")}
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
+        torch.onnx.export(
+            _Readout(model).eval(),
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=["p_dissatisfied"],
+            dynamic_axes={
+                "top": {0: "tokens"},
+                "middle": {0: "tokens"},
+                "context_ages": {0: "context_tokens"},
+                "reply_slots": {0: "replies", 1: "longest"},
+                "reply_mask": {0: "replies", 1: "longest"},
+            },
+            opset_version=OPSET,
+            do_constant_folding=False,  # Folding would rename the parameters.
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue()).graph

@@ -1,0 +1,3 @@
+from dissat.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,45 @@
+"""The `dissat` command. Results go to standard output, progress and errors to standard error."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from dissat.cli import evaluate, export, rank, train
+from dissat.errors import DissatError
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"dissat {version('dissat')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0, with 1 for a missed check, or with 2 for an error."""
+    parser = argparse.ArgumentParser("dissat", description="Find the reply least likely to annoy the user.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (rank, train, export, evaluate):
+        command.register(commands)
+    args = parser.parse_args(argv)
+    logging.basicConfig(format="dissat: %(message)s")
+    logging.getLogger("dissat_training").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (DissatError, OSError) as error:
+        print(f"dissat: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

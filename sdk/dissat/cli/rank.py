@@ -1,0 +1,101 @@
+"""`dissat rank`"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from dissat.cli.options import Commands, add_json, add_model
+from dissat.cli.table import print_table
+from dissat.errors import InputError
+from dissat.reading.records import located, parse, read_document, read_lines
+from dissat.scoring.scorer import DissatScorer, RankedReply
+
+_EXAMPLES = """examples:
+  dissat rank --turn "My dog died this morning." "Cool! Any pets?" "I'm so sorry."
+  dissat rank --conversation chat.json "Yes, it ships today." "I like turtles."
+  dissat rank --stream requests.jsonl > ranked.jsonl
+"""
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "rank",
+        help="rank replies, lowest risk first",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawTextHelpFormatter,
+    )
+    parser.add_argument("replies", nargs="*", metavar="REPLY", help="a candidate reply")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--turn", action="append", default=[], metavar="TEXT", help="repeat it; the last is the user's"
+    )
+    source.add_argument(
+        "--conversation", type=Path, metavar="FILE", help="JSON in any client's form; - for stdin"
+    )
+    source.add_argument(
+        "--stream",
+        type=Path,
+        metavar="FILE",
+        help='JSON Lines of "conversation" and "candidates"; - for stdin',
+    )
+    parser.add_argument("--top-k", type=int, metavar="K", help="keep the best K")
+    parser.add_argument("--role", action="append", default=[], metavar="NAME=ROLE", help="such as Kunde=user")
+    parser.add_argument("--encoding", default="utf-8-sig", help="of the file (default: UTF-8)")
+    parser.add_argument("--skip-bad", action="store_true", help="report a bad line of a stream, and go on")
+    add_model(parser)
+    add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    if bool(args.replies) == bool(args.stream):
+        raise InputError("give either replies to rank or --stream FILE; see dissat rank --help")
+    if unmapped := [role for role in args.role if "=" not in role]:
+        raise InputError(f"--role takes NAME=ROLE, such as --role {unmapped[0]}=user")
+    if args.top_k is not None and args.top_k < 0:
+        raise InputError("--top-k is 0 or more")
+    roles = dict(role.rsplit("=", 1) for role in args.role)
+    scorer = DissatScorer(args.model, args.device, args.threads, revision=args.revision, roles=roles)
+    if args.stream:
+        _rank_stream(scorer, args)
+    elif args.conversation:
+        conversation = read_document(args.conversation, args.encoding)
+        with located(str(args.conversation)):
+            _show(scorer.rank(conversation, args.replies, args.top_k), args.json)
+    else:
+        _show(scorer.rank(args.turn, args.replies, args.top_k), args.json)
+    return 0
+
+
+def _show(ranked: list[RankedReply], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"ranked": [reply.to_dict() for reply in ranked]}))
+    else:
+        rows = [(f"{r.p_dissatisfied:.3f}", r.index, r.text + " (truncated)" * r.truncated) for r in ranked]
+        print_table(("p_dissatisfied", "index", "reply"), rows)
+
+
+def _rank_stream(scorer: DissatScorer, args: argparse.Namespace) -> None:
+    skipped = 0
+    for number, place, line in read_lines(args.stream, args.encoding):
+        try:
+            with located(place):
+                answer = _answer(scorer, parse(line), args.top_k)
+        except InputError as error:
+            if not args.skip_bad:
+                raise
+            skipped += 1
+            print(f"dissat: skipped {error}", file=sys.stderr)
+        else:
+            print(json.dumps({"line": number, **answer}), flush=True)
+    if skipped:
+        print(f"dissat: bad lines skipped: {skipped}", file=sys.stderr)
+
+
+def _answer(scorer: DissatScorer, request: Any, top_k: int | None) -> dict[str, Any]:
+    if not isinstance(request, dict) or "candidates" not in request:
+        raise InputError('each line is an object with "conversation" (or "messages") and "candidates"')
+    ranked = [reply.to_dict() for reply in scorer.rank(request, request["candidates"], top_k)]
+    return {"id": request["id"], "ranked": ranked} if "id" in request else {"ranked": ranked}

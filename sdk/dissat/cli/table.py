@@ -1,0 +1,11 @@
+"""Tables for people. They are also valid Markdown."""
+
+from collections.abc import Sequence
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [[" ".join(format(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [min(60, max(len(row[i]) for row in cells)) for i in range(len(header))]
+    cells.insert(1, ["-" * width for width in widths])
+    for row in cells:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")

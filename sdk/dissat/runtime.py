@@ -1,0 +1,122 @@
+"""The only module that imports ONNX Runtime."""
+
+import ctypes
+import logging
+import os
+import weakref
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from dissat.bundle import GRAPHS, Bundle
+from dissat.errors import BundleError, DeviceError, InputError
+
+# Official builds send usage data unless this is set before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_log = logging.getLogger(__name__)
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+# The matrices are small: more threads than this only take cores from the host.
+_MOST_THREADS = 4
+_REINSTALL = "pip install --force-reinstall --no-deps onnxruntime-gpu"
+
+
+def onnxruntime() -> Any:
+    import onnxruntime
+
+    return onnxruntime
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
+class Session:
+    """One graph of a bundle on one provider."""
+
+    def __init__(self, bundle: Bundle, graph: str, provider: str, threads: int | None = None) -> None:
+        self.device = provider
+        self._path = bundle.file(GRAPHS[graph])
+        self._threads = threads or _default_threads()
+        self._session = self._open()
+        _sessions.add(self)
+
+    def _open(self) -> Any:
+        ort = onnxruntime()
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.log_severity_level = 4  # Errors reach the caller as exceptions.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        if self.device == "cuda" and hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+        try:
+            session = ort.InferenceSession(str(self._path), options, providers=[_PROVIDERS[self.device]])
+        except Exception as error:  # The runtime's errors share no other base.
+            kind = DeviceError if self.device == "cuda" else BundleError
+            raise kind(
+                f"ONNX Runtime {ort.__version__} cannot load {self._path} on {self.device}: {error}"
+            ) from error
+        # The GPU wheel falls back to the CPU without raising.
+        if _PROVIDERS[self.device] not in session.get_providers():
+            raise DeviceError(
+                'CUDA did not start: check the GPU and its driver with nvidia-smi, and install the "gpu" extra, '
+                "which brings the CUDA and cuDNN libraries"
+            )
+        return session
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+        if self._session is None:
+            self._session = self._open()
+        outputs: list[NDArray[Any]] = self._session.run(None, inputs)
+        return outputs
+
+    def abandon(self) -> None:
+        """A session inherited through fork has lost its threads, and hangs when freed: leak it."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session = None
+
+
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+def _abandon_sessions() -> None:
+    for session in _sessions:
+        session.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
+
+
+def open_session(bundle: Bundle, device: Device, threads: int | None) -> Session:
+    if device not in ("auto", *_PROVIDERS):
+        raise InputError(f'device is "auto", "cpu" or "cuda", not {device!r}')
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise InputError(f"threads is a whole number from 1, or None, not {threads!r}")
+    has_cuda = _PROVIDERS["cuda"] in onnxruntime().get_available_providers()
+    if device == "cuda" and not has_cuda:
+        raise DeviceError(_why_no_cuda())
+    if device != "cpu" and has_cuda:
+        try:
+            return Session(bundle, "cuda", "cuda", threads)
+        except DeviceError as error:
+            if device == "cuda":
+                raise
+            _log.info("using the CPU: %s", error)
+    return Session(bundle, "cpu", "cpu", threads)
+
+
+def _why_no_cuda() -> str:
+    from importlib import metadata
+
+    try:
+        metadata.version("onnxruntime-gpu")
+    except metadata.PackageNotFoundError:
+        return f'this ONNX Runtime has no CUDA; in the dissat checkout, run pip install ".[gpu]", then {_REINSTALL}'
+    return f"onnxruntime has overwritten onnxruntime-gpu, which installs to the same folder; run {_REINSTALL}"

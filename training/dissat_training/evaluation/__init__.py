@@ -1,0 +1,1 @@
+"""Quality on the public test sets, beside untrained baselines."""

@@ -1,0 +1,54 @@
+"""Rank correlation, pair accuracy and bootstrap intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_RESAMPLES = 1000
+# Mean ratings that differ by less than this are not a pair. The margin allows for rounding.
+_PAIR_GAP = 0.5 - 1e-9
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".3f"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+def _ranks(values: ArrayLike) -> NDArray[np.float64]:
+    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[place])
+
+
+def spearman(first: ArrayLike, second: ArrayLike) -> float:
+    """0 where either side is constant, and so orders nothing."""
+    a, b = _ranks(first), _ranks(second)
+    return float(np.corrcoef(a, b)[0, 1]) if np.ptp(a) and np.ptp(b) else 0.0
+
+
+def pair_outcomes(qualities: Sequence[float], risks: Sequence[float]) -> NDArray[np.float64]:
+    """For each pair that people told apart: 1 if the better reply has the lower risk, 0.5 for a tie."""
+    better, worse = np.nonzero(np.subtract.outer(qualities, qualities) >= _PAIR_GAP)
+    risk = np.asarray(risks, dtype=np.float64)
+    return np.asarray((1 + np.sign(risk[worse] - risk[better])) / 2)
+
+
+def bootstrap(groups: Sequence[NDArray[Any]], statistic: Callable[[NDArray[Any]], float]) -> Estimate:
+    """Resamples whole groups, as the rows of one conversation are not independent."""
+    rng = np.random.default_rng(0)
+    draws = [
+        statistic(np.concatenate([groups[i] for i in rng.integers(len(groups), size=len(groups))]))
+        for _ in range(_RESAMPLES)
+    ]
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return Estimate(float(statistic(np.concatenate(groups))), float(low), float(high))
