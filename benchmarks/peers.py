@@ -31,16 +31,17 @@ def _exported() -> Path:
     """optimum's export with fused attention, then its dynamic int8: the fastest stock form."""
     folder = cache_folder() / "benchmark-peer"
     if not folder.is_dir():
+        from onnx import TensorProto
+        from onnxruntime.quantization import quantize_dynamic
         from optimum.exporters.onnx import main_export
-        from optimum.onnxruntime import AutoQuantizationConfig, ORTOptimizer, ORTQuantizer
-        from optimum.onnxruntime.configuration import OptimizationConfig
+        from optimum.onnxruntime import OptimizationConfig, ORTOptimizer
 
         with staged_folder(folder) as staging:
-            main_export(MODEL, staging, task="text-classification", model_kwargs={}, do_validation=False)
+            main_export(MODEL, staging, task="text-classification", do_validation=False)
             ORTOptimizer.from_pretrained(staging, ["model.onnx"]).optimize(OptimizationConfig(2), staging)
-            config = AutoQuantizationConfig.avx2(is_static=False, per_channel=False, reduce_range=True)
-            for name in ("model.onnx", "model_optimized.onnx"):
-                ORTQuantizer.from_pretrained(staging, name).quantize(config, staging)
+            for name in ("model", "model_optimized"):
+                source, target = staging / f"{name}.onnx", staging / f"{name}_quantized.onnx"
+                quantize_dynamic(source, target, extra_options={"DefaultTensorType": TensorProto.FLOAT})
     return folder
 
 

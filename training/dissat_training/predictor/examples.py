@@ -17,6 +17,8 @@ _LEAD_IN_TURNS = 2
 _USER_TO_BOT_WEIGHT = 0.3
 # A conversation's rating says little about any one turn.
 _WHOLE_RATING_WEIGHT = 0.1
+# The turns that lead up to a case were not vouched for: some are the mistake that the user complains of.
+_LEAD_IN_WEIGHT = 0.45
 _GOOD_RISK = 0.3
 _PLAIN_WEIGHT = 0.15
 
@@ -110,7 +112,7 @@ def from_case(case: Case, source: str, weight: float) -> Stretch:
         ),
     )
     earlier = (
-        Example(_before(case.context[:i], turn.role), ((turn.text, _USER_TO_BOT_WEIGHT),))
+        Example(_before(case.context[:i], turn.role), ((turn.text, _LEAD_IN_WEIGHT),))
         for i, turn in enumerate(case.context)
         if i
     )

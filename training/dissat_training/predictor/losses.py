@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dissat_training.predictor.spoiling import TRUSTED
-
 _NEVER = -1e4
 _ORDER_SHARPNESS = 2.0
-_ORDER_WEIGHT = 1.0
+# Bad replies can often be told by their style alone. Replies to other contexts cannot, and so weigh more.
+_BAD_WEIGHT = 0.7
+_OTHER_WEIGHT = 8.0
 _RATING_WEIGHT = 12.0
 
 
@@ -32,7 +32,7 @@ class Objective(nn.Module):
         fitting = trust * functional.softplus(rivals - fit[row, column])
 
         misorder = functional.softplus(_ORDER_SHARPNESS * (risk[row, column, None] - risk[row]))
-        ordering = (trust >= TRUSTED) * (_mean(misorder, bad) + 2 * _mean(misorder, other))
+        ordering = trust * (_BAD_WEIGHT * _mean(misorder, bad) + _OTHER_WEIGHT * _mean(misorder, other))
 
         row, column, scale = targets["rated"][:, :3].long().T
         gain, offset = (3 * functional.pad(self.scales, (0, 0, 1, 0))[scale]).T
@@ -42,4 +42,4 @@ class Objective(nn.Module):
             targets["rated"][:, 4],
             reduction="sum",
         )
-        return (fitting.sum() + _ORDER_WEIGHT * ordering.sum() + _RATING_WEIGHT * rating) / len(fit)
+        return (fitting.sum() + ordering.sum() + _RATING_WEIGHT * rating) / len(fit)

@@ -8,13 +8,14 @@ other replies of a batch do that.
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dissat.conversation import Turn, merged
 from dissat_training.predictor.examples import Example
 
-# Below this, a good reply is too doubtful to teach risk; it still teaches fit.
+# Below this, a good reply is too doubtful to spoil or to measure on.
 TRUSTED = 0.5
+# Each pass reads this share of a case's bad replies, which makes more passes affordable.
+_BAD_KEPT = 0.6
 
 _DULL = (
     "ok", "I don't know", "That's nice.", "I see.", "Cool.", "Yes.", "No.", "Whatever.", "Hmm.",
@@ -37,7 +38,10 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
         return Example(
             tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],)
         )
-    words, bad = real.split(), list(example.bad)
+    words, bad = real.split(), [text for text in example.bad if rng.random() < _BAD_KEPT]
+    ratings = tuple(
+        rating for rating in example.ratings if rating.text in bad or rating.text not in example.bad
+    )
     # A short turn, such as a greeting, may well be said back or said again.
     for role in ("user", "bot"):
         said = [
@@ -59,7 +63,7 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
     context = example.context
     if not example.ratings and not bad and rng.random() < 0.4:
         context = context[-rng.randint(1, 3) :]
-    return replace(example, context=context, bad=tuple(bad))
+    return Example(context, example.good, tuple(bad), ratings)
 
 
 def _garbled(words: list[str], foreign: list[str], rng: random.Random) -> str:

@@ -1,0 +1,68 @@
+import http.server
+import os
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def scorer():
+    from dissat import DissatScorer
+
+    return DissatScorer(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    folder = Path(os.environ.get("DISSAT_CORPORA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the public corpora: set DISSAT_CORPORA to their folder")
+    return folder
+
+
+@pytest.fixture
+def server():
+    """A local file server. Fill `files` by URL path; `requests` lists the paths asked for."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            site.requests.append(self.path)
+            body = site.files.get(self.path)
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Length", str(len(body or b"") + site.missing_bytes))
+            self.send_header("ETag", f'"{abs(hash(body))}"')
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+            return body or b""
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
+        site.files, site.requests, site.missing_bytes = {}, [], 0
+        site.url = f"http://127.0.0.1:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        yield site
+        site.shutdown()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Small backbones, with recipes, checkpoints and bundles made on first use."""
+    pytest.importorskip("torch")
+    from tiny_models import TinyModels
+
+    return TinyModels(tmp_path_factory.mktemp("tiny"))

@@ -1,0 +1,127 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+
+from dissat.cli import main
+from dissat.conversation import alternating
+from dissat.errors import InputError
+from dissat_training.corpora.cases import own_cases
+from dissat_training.corpora.records import Case, Dialogue, Reply
+from dissat_training.predictor.checkpoint import load_checkpoint
+from dissat_training.predictor.examples import from_dialogue
+from dissat_training.predictor.mixture import mix
+from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
+from dissat_training.predictor.training import train_predictor
+
+KINDS = ["bert", "gpt2"]
+CASE = Case(
+    alternating(["hello there", "what would you like", "i want figs now"]),
+    tuple(
+        Reply(text, 0) for text in ("here are your figs", "go away", "fresh limes coming " * 7, "no " * 20)
+    ),
+)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_training_learns_the_task(tiny, kind):
+    checkpoint = load_checkpoint(tiny.checkpoint(kind))
+    assert checkpoint.provenance["held_out"]["cases.jsonl: good over bad"] > 0.8
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_packed_batch_gives_each_reply_its_own_risk(tiny, kind):
+    checkpoint = load_checkpoint(tiny.checkpoint(kind))
+    alone = [checkpoint.score([replace(CASE, replies=(reply,))])[0][0] for reply in CASE.replies]
+    assert checkpoint.score([checkpoint.sample[0], CASE])[1] == pytest.approx(alone, abs=1e-5)
+
+
+def test_a_packed_causal_row_equals_plain_gpt2_on_each_pair(tiny):
+    checkpoint = load_checkpoint(tiny.checkpoint("gpt2"))
+    model, packer = checkpoint.model, checkpoint.packer
+    context = [token for turn in packer.context(CASE.context)[::-1] for token in turn.ids]
+    plain = []
+    for reply in CASE.replies:
+        state = model.backbone(torch.tensor([[*context, *packer.reply(reply.text).ids]]))[0][0, -1]
+        plain.append(model.probability(model.head(state)[1]).item())
+    assert checkpoint.score([CASE])[0] == pytest.approx(plain, abs=1e-5)
+
+
+def test_a_resumed_run_ends_with_the_same_weights_and_another_seed_does_not(tiny, tmp_path):
+    recipe = replace(read_recipe(tiny.recipe("bert")), steps=8, save_every=4)
+    train_predictor(recipe, tmp_path, tmp_path / "whole")
+    cut = shutil.copytree(
+        tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("predictor.json")
+    )
+    (cut / "state" / "checkpoint-8" / "trainer_state.json").unlink()
+    middle = cut / "state" / "checkpoint-4" / "model.safetensors"
+    saved_at = middle.stat().st_mtime_ns
+    train_predictor(recipe, tmp_path, cut)
+    train_predictor(replace(recipe, seed=1), tmp_path, tmp_path / "other")
+    whole, resumed, other = (
+        (tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "cut", "other")
+    )
+    assert middle.stat().st_mtime_ns == saved_at
+    assert resumed == whole != other
+
+
+def test_the_command_prints_progress_apart_from_results(tiny, tmp_path, capsys):
+    recipe = str(tiny.recipe("bert"))
+    command = ["train", "predictor", "--recipe", recipe, "--out", str(tmp_path / "run"), "--json", "--steps"]
+    assert main([*command, "3"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["held_out"]
+    assert "3/3" in err
+    assert main([*command, "4"]) == 2
+    assert "other settings" in capsys.readouterr().err
+
+
+def test_a_folder_of_other_files_is_not_trained_into(tiny, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    with pytest.raises(InputError, match="not empty"):
+        train_predictor(read_recipe(tiny.recipe("bert")), tmp_path, tmp_path)
+
+
+def test_no_conversation_is_on_both_sides_of_the_split(tiny):
+    mixture = mix(read_recipe(tiny.recipe("bert")), tiny.folder)
+    train, held_out = (
+        {s.examples[0].context for s in part} for part in (mixture.train, mixture.held_out["cases.jsonl"])
+    )
+    assert train and held_out and not train & held_out
+
+
+def test_a_badly_rated_turn_is_not_taught_as_a_good_reply():
+    dialogue = Dialogue(alternating(["a", "fine", "b", "broken"], last="bot"), risks={1: 0.1, 3: 0.9})
+    [stretch] = from_dialogue(dialogue, "people", 1.0, {})
+    assert {text for example in stretch.examples for text, trust in example.good if trust == 1} == {"fine"}
+    assert all(example.context[-1].role == "user" for example in stretch.examples[1:])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[[source]]\ncorpus = "dbdc3:eval"', "for measuring only"),
+        ('[[source]]\ncorpus = "empathetic-dialogues"', "for measuring only"),
+        ('[[source]]\ncorpus = "dbdc4"', "unknown corpus"),
+        ('step = 3\n[[source]]\ncorpus = "sgd"', 'unknown setting "step"'),
+        ('steps = "3"\n[[source]]\ncorpus = "sgd"', "of type int"),
+        ('limits = { tokens = 3 }\n[[source]]\ncorpus = "sgd"', "limits"),
+        ('[source]\ncorpus = "sgd"', "double brackets"),
+        ("", "at least one"),
+        ("steps =", "not valid TOML"),
+    ],
+)
+def test_a_bad_recipe_is_refused_with_the_cause(tmp_path, text, cause):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=rf"mine\.toml: .*{cause}"):
+        read_recipe(tmp_path / "mine.toml")
+
+
+def test_the_default_recipe_guards_every_measured_set_and_its_cases_parse():
+    from dissat_training.evaluation.measures import MEASURED
+
+    recipe = read_recipe(DEFAULT_RECIPE)
+    assert set(MEASURED.values()) <= set(recipe.exclude)
+    assert sum(1 for path in recipe.folder.glob("written/*.jsonl") for _ in own_cases(path)) > 3000
