@@ -28,9 +28,7 @@ def new_process(model: str | None, candidates: int, tokens: int) -> tuple[float,
     """Seconds from starting a process to its exit after one result, and its peak memory in MB."""
     work = json.dumps([model, *request(candidates, tokens, seed=0)])
     start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _CHILD], input=work, capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", _CHILD], input=work, capture_output=True, text=True, check=True)
     return time.perf_counter() - start, int(done.stdout) * 1024 / 1e6
 
 

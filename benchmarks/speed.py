@@ -60,17 +60,13 @@ def growth(rank: peers.Ranker, rounds: int) -> Estimate:
     def first(count: int, turns: list[str], replies: list[str]) -> object:
         return rank(turns, replies[:count])
 
-    return _over_rounds(
-        race({"200": partial(first, 200), "20": partial(first, 20)}, 200, 16, rounds), 50, 0, 1
-    )
+    return _over_rounds(race({"200": partial(first, 200), "20": partial(first, 20)}, 200, 16, rounds), 50, 0, 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a bundle (default: the shipped one)")
-    parser.add_argument(
-        "--device", choices=("cpu", "cuda"), default="cpu", help="dissat's; the peers use the CPU"
-    )
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="dissat's; the peers use the CPU")
     parser.add_argument("--rounds", type=int, default=60)
     args = parser.parse_args()
     rankers = contenders(args.model, args.device, threads=2)

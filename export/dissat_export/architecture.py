@@ -17,8 +17,12 @@ class Layer:
     feed_forward_norm: str
 
     @property
-    def groups(self) -> tuple[tuple[str, ...], ...]:
-        return (self.attention_in, (self.attention_out,), (self.expand,), (self.contract,))
+    def smoothed(self) -> tuple[tuple[str, ...], ...]:
+        return (self.attention_in, (self.attention_out,), (self.expand,))
+
+    @property
+    def linears(self) -> tuple[str, ...]:
+        return (*self.attention_in, self.attention_out, self.expand, self.contract)
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,7 @@ def describe(config: Any) -> Architecture:
     count = range(config.num_hidden_layers)
     sizes = (config.hidden_size, config.num_attention_heads)
     if config.model_type == "gpt2":
-        _require(
-            config,
-            activation_function="gelu_new",
-            scale_attn_weights=True,
-            scale_attn_by_inverse_layer_idx=False,
-        )
+        _require(config, activation_function="gelu_new", scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False)
         layers = tuple(_gpt2_layer(f"backbone.h.{i}") for i in count)
         names = ("backbone.wte", "backbone.wpe", "backbone.ln_f")
         return Architecture(True, *names, layers, *sizes, config.layer_norm_epsilon)
@@ -63,12 +62,7 @@ def _require(config: Any, **settings: object) -> None:
 
 def _gpt2_layer(at: str) -> Layer:
     return Layer(
-        (f"{at}.attn.c_attn",),
-        f"{at}.attn.c_proj",
-        f"{at}.ln_1",
-        f"{at}.mlp.c_fc",
-        f"{at}.mlp.c_proj",
-        f"{at}.ln_2",
+        (f"{at}.attn.c_attn",), f"{at}.attn.c_proj", f"{at}.ln_1", f"{at}.mlp.c_fc", f"{at}.mlp.c_proj", f"{at}.ln_2"
     )
 
 

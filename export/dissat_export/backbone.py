@@ -3,18 +3,16 @@
 It is built here because optimum's graphs take neither positions nor a mask between tokens.
 """
 
-from collections.abc import Sequence
-
 from onnx import TensorProto
 
 from dissat_export.architecture import Architecture, Layer
 from dissat_export.attention import Attention
 from dissat_export.graph import RUNTIME_DOMAIN, Graph
-from dissat_export.precision import Int8
+from dissat_export.precision import Precision
 
 
 class Backbone:
-    def __init__(self, graph: Graph, precision: Int8, architecture: Architecture) -> None:
+    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
         self.g, self._precision, self._architecture = graph, precision, architecture
         self._attention = Attention(graph, precision, architecture)
 
@@ -37,9 +35,7 @@ class Backbone:
     def _embeddings(self) -> str:
         g, architecture = self.g, self._architecture
         levels = g.op(
-            "Cast",
-            g.op("Gather", g.weight(f"{architecture.words}.weight"), "token_ids"),
-            to=TensorProto.FLOAT,
+            "Cast", g.op("Gather", g.weight(f"{architecture.words}.weight"), "token_ids"), to=TensorProto.FLOAT
         )
         scales = g.op(
             "Unsqueeze", g.op("Gather", g.weight(f"{architecture.words}.scale"), "token_ids"), g.constant([1])
@@ -55,18 +51,11 @@ class Backbone:
         gain, bias = self.g.weight(f"{name}.weight"), self.g.weight(f"{name}.bias")
         return self.g.op("LayerNormalization", x, gain, bias, axis=-1, epsilon=self._architecture.epsilon)
 
-    def _bias(self, group: Sequence[str]) -> str:
-        return self._precision.narrow(self._precision.joined(group, "bias"))
-
-    def _linear(self, x: str, group: Sequence[str]) -> str:
-        return self.g.op("Add", self._precision.product(x, group), self._bias(group))
-
     def _attend(self, x: str, layer: Layer) -> str:
-        mixed = self._attention(self._linear(self._precision.narrow(x), layer.attention_in))
-        return self._precision.widen(self._linear(mixed, [layer.attention_out]))
+        p = self._precision
+        return p.widen(p.linear(self._attention(p.linear(p.narrow(x), layer.attention_in)), [layer.attention_out]))
 
     def _feed(self, x: str, layer: Layer) -> str:
-        wide = self._precision.product(self._precision.narrow(x), [layer.expand])
-        gelu = "FastGelu" if self._architecture.causal else "BiasGelu"
-        active = self.g.op(gelu, wide, self._bias([layer.expand]), domain=RUNTIME_DOMAIN)
-        return self._precision.widen(self._linear(active, [layer.contract]))
+        p, gelu = self._precision, "FastGelu" if self._architecture.causal else "Gelu"
+        active = self.g.op(gelu, p.linear(p.narrow(x), [layer.expand]), domain=RUNTIME_DOMAIN)
+        return p.widen(p.after_gelu(active, layer.contract))

@@ -1,5 +1,6 @@
 """The two ways to compute with int8 weights. Norms and the residual stream are fp32 in both."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,47 +9,72 @@ from onnx import TensorProto
 
 from dissat_export.graph import RUNTIME_DOMAIN, Graph
 
+# GELU never falls below -0.17, so nearly all of the 256 levels can go to positive values.
+_GELU_LOWEST = 0.17
+_GELU_ZERO = 26
 
-class Int8:
-    """For the CPU: integer products, with one activation scale per token.
 
-    One scale per tensor, as stock quantization has, would make a reply's risk depend on its neighbours.
-    """
-
-    dtype: Any = np.float32
+class Precision(ABC):
+    dtype: Any
 
     def __init__(self, graph: Graph) -> None:
         self.g = graph
 
     def narrow(self, x: str) -> str:
+        """From fp32 to `dtype`."""
         return x
 
     def widen(self, x: str) -> str:
         return x
 
-    def joined(self, group: Sequence[str], part: str) -> str:
+    def _joined(self, group: Sequence[str], part: str) -> str:
         """One tensor for a group's layers. The runtime joins them once, on loading."""
         names = [self.g.weight(f"{name}.{part}") for name in group]
         return names[0] if len(names) == 1 else self.g.op("Concat", *names, axis=-1)
 
-    def product(self, x: str, group: Sequence[str]) -> str:
-        """[tokens, inputs] times the group's weights, without the bias."""
+    @abstractmethod
+    def linear(self, x: str, group: Sequence[str]) -> str:
+        """Layers that read one input of [tokens, hidden], with their outputs side by side."""
+
+    @abstractmethod
+    def after_gelu(self, x: str, name: str) -> str:
+        """The layer that reads the feed-forward activations."""
+
+
+class Int8(Precision):
+    """For the CPU: integer products.
+
+    Stock quantization takes one scale from the whole tensor, which makes a reply's risk depend on its
+    neighbours. Here a scale is either fixed at export or taken from one token alone.
+    """
+
+    dtype = np.float32
+
+    def _product(self, levels: str, step: str, zero: str, group: Sequence[str], *bias: str) -> str:
+        weight, scale = self._joined(group, "weight"), self._joined(group, "scale")
+        return self.g.op("MatMulIntegerToFloat", levels, weight, step, scale, zero, "", *bias, domain=RUNTIME_DOMAIN)
+
+    def linear(self, x: str, group: Sequence[str]) -> str:
         g = self.g
-        x = g.op("Mul", x, g.weight(f"{group[0]}.smoothing"))
-        peak = g.op("ReduceMax", g.op("Abs", x), g.constant([1]))
-        peak = g.op("Max", peak, g.constant(1e-6, np.float32))
         step, zero = g.constant(1 / 127, np.float32), g.constant(128, np.uint8)
-        levels = g.op("QuantizeLinear", g.op("Div", x, peak), step, zero)
-        weight, scale = self.joined(group, "weight"), self.joined(group, "scale")
-        return g.op(
-            "Mul",
-            g.op("MatMulIntegerToFloat", levels, weight, step, scale, zero, domain=RUNTIME_DOMAIN),
-            peak,
+        levels = g.op("QuantizeLinear", g.op("Mul", x, g.weight(f"{group[0]}.smoothing")), step, zero)
+        return self._product(levels, step, zero, group, self._joined(group, "bias"))
+
+    def after_gelu(self, x: str, name: str) -> str:
+        """These peak a hundred times higher for some tokens than for others, so each token has its own step."""
+        g = self.g
+        step = g.op(
+            "Mul", g.op("ReduceMax", x, g.constant([1]), keepdims=0), g.constant(1 / (255 - _GELU_ZERO), np.float32)
         )
+        step = g.op("Max", step, g.constant(_GELU_LOWEST / _GELU_ZERO, np.float32))
+        zero = g.constant(_GELU_ZERO, np.uint8)
+        levels = g.op("QuantizeLinear", x, step, g.op("Expand", zero, g.op("Shape", "token_ids")), axis=0)
+        product = self._product(levels, g.constant(1, np.float32), zero, [name])
+        return g.op("Add", g.op("Mul", product, g.op("Unsqueeze", step, g.constant([1]))), g.weight(f"{name}.bias"))
 
 
-class Half(Int8):
-    """For CUDA, which has no dynamic int8: the same weights, widened to fp16."""
+class Half(Precision):
+    """For CUDA, which has no such integer products: the same weights, widened to fp16."""
 
     dtype = np.float16
 
@@ -58,10 +84,17 @@ class Half(Int8):
     def widen(self, x: str) -> str:
         return self.g.op("Cast", x, to=TensorProto.FLOAT)
 
-    def product(self, x: str, group: Sequence[str]) -> str:
+    def _weight(self, group: Sequence[str]) -> str:
+        scale = self.narrow(self._joined(group, "scale"))
+        return self.g.op("DequantizeLinear", self._joined(group, "weight"), scale, axis=1)
+
+    def _affine(self, x: str, weight: str, group: Sequence[str]) -> str:
+        return self.g.op("Add", self.g.op("MatMul", x, weight), self.narrow(self._joined(group, "bias")))
+
+    def linear(self, x: str, group: Sequence[str]) -> str:
         g = self.g
-        weight = g.op(
-            "DequantizeLinear", self.joined(group, "weight"), self.narrow(self.joined(group, "scale")), axis=1
-        )
         smoothing = g.op("Unsqueeze", self.narrow(g.weight(f"{group[0]}.smoothing")), g.constant([1]))
-        return g.op("MatMul", x, g.op("Mul", weight, smoothing))
+        return self._affine(x, g.op("Mul", self._weight(group), smoothing), group)
+
+    def after_gelu(self, x: str, name: str) -> str:
+        return self._affine(x, self._weight([name]), [name])

@@ -13,7 +13,7 @@ from dissat.storage import staged_folder
 from dissat_export.architecture import Architecture, describe
 from dissat_export.backbone import Backbone
 from dissat_export.graph import Graph
-from dissat_export.precision import Half, Int8
+from dissat_export.precision import Half, Int8, Precision
 from dissat_export.quantize import Activations, quantize
 from dissat_export.readout import trace_readout
 from dissat_export.verify import Check, VerificationError, verify
@@ -57,14 +57,8 @@ def export_predictor(checkpoint_folder: Path, out: Path, cases: Sequence[Case] |
             model = _build(weights, precision, architecture, readout, form_layer(config))
             (folder / GRAPHS[device]).write_bytes(model.SerializeToString())
         (folder / TOKENIZER).write_bytes(checkpoint.tokenizer.encode())
-        settings = {
-            name: value for name, value in config.to_diff_dict().items() if name != "transformers_version"
-        }
-        details = {
-            "layout": asdict(checkpoint.model.layout),
-            **checkpoint.provenance,
-            "backbone_config": settings,
-        }
+        settings = {name: value for name, value in config.to_diff_dict().items() if name != "transformers_version"}
+        details = {"layout": asdict(checkpoint.model.layout), **checkpoint.provenance, "backbone_config": settings}
         write_manifest(folder, "predictor", details)
         checks = verify(open_bundle(folder, "predictor"), cases, expected, seen.largest)
         if not all(check.passed for check in checks):
@@ -84,14 +78,10 @@ def _check_target(out: Path) -> None:
 
 
 def _build(
-    weights: Weights, precision: type[Int8], architecture: Architecture, readout: onnx.GraphProto, middle: int
+    weights: Weights, precision: type[Precision], architecture: Architecture, readout: onnx.GraphProto, middle: int
 ) -> onnx.ModelProto:
     graph = Graph(weights)
     states = Backbone(graph, precision(graph), architecture).states()
     graph.include(readout, {"top": states[-1], "middle": states[middle]})
-    inputs = [
-        helper.make_tensor_value_info(name, TensorProto.INT64, shape) for name, shape in _INPUTS.items()
-    ]
-    return graph.model(
-        inputs, [helper.make_tensor_value_info("p_dissatisfied", TensorProto.FLOAT, ["replies"])]
-    )
+    inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, shape) for name, shape in _INPUTS.items()]
+    return graph.model(inputs, [helper.make_tensor_value_info("p_dissatisfied", TensorProto.FLOAT, ["replies"])])

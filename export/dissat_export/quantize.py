@@ -2,7 +2,8 @@
 
 For a linear layer, `name.weight` is int8 [inputs, outputs], and
     y = (x * smoothing) @ (weight * scale) + bias
-where a group of layers that read one input has its `smoothing` under the first one's name.
+`smoothing` brings x within -1 to 1. Layers that read one input have it under the first one's name, and
+the layer after the GELU has none.
 """
 
 from collections.abc import Sequence
@@ -27,12 +28,13 @@ class Activations:
     """What the linear layers see while torch scores `cases`."""
 
     def __init__(self, checkpoint: Checkpoint, architecture: Architecture, cases: Sequence[Case]) -> None:
-        self._squares: dict[nn.Module, Tensor] = {}
-        self._model = checkpoint.model
+        model = checkpoint.model
+        self._names = {model.get_submodule(name): name for layer in architecture.layers for name in layer.linears}
+        # By layer, the largest value of each input channel.
+        self.peaks: dict[str, Tensor] = {}
         # The largest value that the CUDA graph would have to hold in fp16.
         self.largest = 0.0
-        names = [name for layer in architecture.layers for group in layer.groups for name in group]
-        hooks = [self._model.get_submodule(name).register_forward_hook(self._record) for name in names]
+        hooks = [module.register_forward_hook(self._record) for module in self._names]
         try:
             self.risks = checkpoint.score(cases)
         finally:
@@ -40,15 +42,9 @@ class Activations:
                 hook.remove()
 
     def _record(self, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        self._squares[module] = self._squares.get(module, 0) + inputs[0].flatten(0, -2).double().square().sum(
-            0
-        )
-        self.largest = max(self.largest, inputs[0].abs().max().item(), output.abs().max().item())
-
-    def spread(self, name: str) -> Tensor:
-        """The size of each input channel, relative to the others."""
-        size = self._squares[self._model.get_submodule(name)].sqrt().float()
-        return size / size.median().clamp(min=_TINY)
+        name, peaks = self._names[module], inputs[0].abs().flatten(0, -2).amax(0)
+        self.peaks[name] = peaks.maximum(self.peaks.get(name, peaks))
+        self.largest = max(self.largest, peaks.max().item(), output.abs().max().item())
 
 
 def _rounded(matrix: Tensor, axis: int, levels: int) -> tuple[Tensor, Tensor]:
@@ -56,25 +52,30 @@ def _rounded(matrix: Tensor, axis: int, levels: int) -> tuple[Tensor, Tensor]:
     return (matrix / scale).round().to(torch.int8), scale.squeeze(axis)
 
 
-def quantize(
-    checkpoint: Checkpoint, architecture: Architecture, seen: Activations
-) -> dict[str, NDArray[Any]]:
+def _coarse(values: Tensor) -> Tensor:
+    """Round up to a quarter of an octave, so that another machine's sums are likely to give the same bytes."""
+    return torch.exp2((4 * values.clamp(min=_TINY).log2()).ceil() / 4)
+
+
+def _smoothing(peaks: Tensor, weights: Tensor) -> Tensor:
+    """A few input channels are far larger than the rest. Move half of that imbalance into the weights."""
+    peaks = _coarse(peaks)
+    balance = (_coarse(weights.abs().amax(1)) / peaks).sqrt()
+    return balance / (balance * peaks).max()
+
+
+def quantize(checkpoint: Checkpoint, architecture: Architecture, seen: Activations) -> dict[str, NDArray[Any]]:
     tensors = dict(checkpoint.model.state_dict())
     words = f"{architecture.words}.weight"
     tensors[words], tensors[f"{architecture.words}.scale"] = _rounded(tensors[words], 1, _EMBEDDING_LEVELS)
-    for group in (group for layer in architecture.layers for group in layer.groups):
-        matrices = [
-            tensors[f"{name}.weight"] if architecture.causal else tensors[f"{name}.weight"].T
-            for name in group
-        ]
-        # A few channels are far larger than the rest, and would take the whole int8 range. Move half of
-        # that into the weights, in steps coarse enough that another machine's sums give the same bytes.
-        weight_size = torch.cat(matrices, 1).square().mean(1).sqrt().clamp(min=_TINY)
-        imbalance = seen.spread(group[0]).clamp(min=0.25) / (weight_size / weight_size.median())
-        smoothing = 2 ** (-imbalance.log2().round() / 2)
-        tensors[f"{group[0]}.smoothing"] = smoothing
-        for name, matrix in zip(group, matrices, strict=True):
-            tensors[f"{name}.weight"], tensors[f"{name}.scale"] = _rounded(
-                matrix / smoothing[:, None], 0, _WEIGHT_LEVELS
-            )
+    for layer in architecture.layers:
+        matrices = {name: tensors[f"{name}.weight"] for name in layer.linears}
+        if not architecture.causal:
+            matrices = {name: matrix.T for name, matrix in matrices.items()}
+        for group in layer.smoothed:
+            smoothing = _smoothing(seen.peaks[group[0]], torch.cat([matrices[name] for name in group], 1))
+            tensors[f"{group[0]}.smoothing"] = smoothing
+            matrices |= {name: matrices[name] / smoothing[:, None] for name in group}
+        for name, matrix in matrices.items():
+            tensors[f"{name}.weight"], tensors[f"{name}.scale"] = _rounded(matrix, 0, _WEIGHT_LEVELS)
     return {name: np.asarray(tensor) for name, tensor in tensors.items()}

@@ -22,18 +22,19 @@ class _Readout(nn.Module):
         self.calibration: Tensor
         self.register_buffer("calibration", model.calibration)
 
-    def forward(
-        self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor, reply_mask: Tensor
-    ) -> Tensor:
+    def forward(self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor) -> Tensor:
+        ends = reply_slots.float().amax(1).long()
         if self.layout.causal:
-            risk = self.head(top[reply_slots.float().amax(1).long()])[1]
+            risk = self.head(top[ends])[1]
         else:
-            states = torch.cat([top, middle], 1)
-            # Sums will do for means, as the head normalises each.
-            members = (context_ages == torch.arange(self.layout.turns)[:, None]).float()
-            turns = members @ states[: context_ages.shape[0]]
-            replies = (reply_mask.float()[:, None] @ states[reply_slots])[:, 0]
-            risk = self.head(turns[None], members.amax(1)[None], replies)[1][0]
+            # Each turn's and reply's sum, by one product. Sums will do for means, as the head normalises them.
+            slots, depth = torch.arange(top.shape[0]), self.layout.turns
+            ages = torch.cat([context_ages, torch.full_like(slots[context_ages.shape[0] :], -1)])
+            in_turn = (ages == torch.arange(depth)[:, None]).float()
+            in_reply = ((slots >= reply_slots[:, :1]) & (slots <= ends[:, None])).float()
+            members = torch.cat([in_turn, in_reply])
+            sums = torch.cat([members @ top, members @ middle], 1)
+            risk = self.head(sums[None, :depth], in_turn.amax(1)[None], sums[depth:])[1][0]
         return torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK)
 
 
@@ -41,7 +42,7 @@ def trace_readout(model: Predictor) -> onnx.GraphProto:
     packed = pack([(1, 2), (3,)], [(1, 2, 3), (4,)], model.layout.causal)
     size = (len(packed["token_ids"]), model.backbone.config.hidden_size)
     inputs = {"top": torch.ones(size), "middle": torch.ones(size)}
-    inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots", "reply_mask")}
+    inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots")}
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
@@ -56,7 +57,6 @@ def trace_readout(model: Predictor) -> onnx.GraphProto:
                 "middle": {0: "tokens"},
                 "context_ages": {0: "context_tokens"},
                 "reply_slots": {0: "replies", 1: "longest"},
-                "reply_mask": {0: "replies", 1: "longest"},
             },
             opset_version=OPSET,
             do_constant_folding=False,  # Folding would rename the parameters.

@@ -45,14 +45,10 @@ class VerificationError(DissatError, RuntimeError):
         return "no bundle was written; missed: " + "; ".join(c.name for c in self.checks if not c.passed)
 
 
-def verify(
-    bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[float]], largest: float
-) -> list[Check]:
+def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[float]], largest: float) -> list[Check]:
     """`expected` holds torch's risks, and `largest` its largest activation."""
     packer = packer_for(bundle)
-    checks = [
-        Check("torch: spread of risk among one context's replies", _spread(expected), LEAST_SPREAD, True)
-    ]
+    checks = [Check("torch: spread of risk among one context's replies", _spread(expected), LEAST_SPREAD, True)]
     for graph in GRAPHS:
         # Both run on the CPU provider, so that the manifest does not depend on the machine having a GPU.
         session = Session(bundle, graph, "cpu")
@@ -61,11 +57,7 @@ def verify(
         checks += [
             Check(f"{graph}: mean difference from torch", float(drift.mean()), MEAN_DRIFT),
             Check(f"{graph}: largest difference from torch", float(drift.max()), LARGEST_DRIFT),
-            Check(
-                f"{graph}: a reply alone against among others",
-                _crowding(session, packer, cases),
-                NEIGHBOUR_DRIFT,
-            ),
+            Check(f"{graph}: a reply alone against among others", _crowding(session, packer, cases), NEIGHBOUR_DRIFT),
             Check(f"{graph}: spread of risk among one context's replies", _spread(found), LEAST_SPREAD, True),
         ]
     # The CPU provider computes fp16 graphs in fp32, and so hides overflow.
@@ -74,9 +66,7 @@ def verify(
 
 def _risks(session: Session, packer: Packer, case: Case, texts: Sequence[str]) -> list[float]:
     replies = [packer.reply(text).ids for text in texts]
-    risks = run_packed(
-        session, [turn.ids for turn in packer.context(case.context)], replies, packer.layout.causal
-    )
+    risks = run_packed(session, [turn.ids for turn in packer.context(case.context)], replies, packer.layout.causal)
     return [risks[reply] for reply in replies]
 
 
@@ -89,7 +79,5 @@ def _crowding(session: Session, packer: Packer, cases: Sequence[Case]) -> float:
     differences = []
     for case in cases[:_NEIGHBOUR_CASES]:
         text = case.replies[0].text
-        differences.append(
-            _risks(session, packer, case, [text])[0] - _risks(session, packer, case, [text, *others])[0]
-        )
+        differences.append(_risks(session, packer, case, [text])[0] - _risks(session, packer, case, [text, *others])[0])
     return float(np.abs(differences).mean())

@@ -24,9 +24,7 @@ def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str
         return folder.resolve()
     # If "runs" is a folder here, "runs/bundle" is a mistyped path, and no reason to go online.
     if not (isinstance(model, str) and _HUB_ID.fullmatch(model)) or folder.parent.is_dir():
-        raise NotFoundError(
-            f'"{folder}" is not a folder; give a bundle\'s folder, or a hub id such as owner/name'
-        )
+        raise NotFoundError(f'"{folder}" is not a folder; give a bundle\'s folder, or a hub id such as owner/name')
     revision = revision or "main"
     cached = cache_folder() / "hub" / model / f"at-{quote(revision, safe='')}"
     if not (cached / MANIFEST).is_file():

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from dissat.bundle import GRAPHS, Bundle
+from dissat.bundle import GRAPHS, WEIGHTS, Bundle
 from dissat.errors import BundleError, DeviceError, InputError
 
 # Official builds send usage data unless this is set before they are imported.
@@ -41,6 +41,7 @@ class Session:
     def __init__(self, bundle: Bundle, graph: str, provider: str, threads: int | None = None) -> None:
         self.device = provider
         self._path = bundle.file(GRAPHS[graph])
+        bundle.file(WEIGHTS)  # The runtime reads it unasked, so it must be among the checked files.
         self._threads = threads or _default_threads()
         self._session = self._open()
         _sessions.add(self)
@@ -59,9 +60,7 @@ class Session:
             session = ort.InferenceSession(str(self._path), options, providers=[_PROVIDERS[self.device]])
         except Exception as error:  # The runtime's errors share no other base.
             kind = DeviceError if self.device == "cuda" else BundleError
-            raise kind(
-                f"ONNX Runtime {ort.__version__} cannot load {self._path} on {self.device}: {error}"
-            ) from error
+            raise kind(f"ONNX Runtime {ort.__version__} cannot load {self._path} on {self.device}: {error}") from error
         # The GPU wheel falls back to the CPU without raising.
         if _PROVIDERS[self.device] not in session.get_providers():
             raise DeviceError(

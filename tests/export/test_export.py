@@ -17,9 +17,7 @@ from dissat_training.corpora.records import Case, Reply
 from dissat_training.predictor.checkpoint import load_checkpoint
 
 KINDS = ["bert", "gpt2"]
-REPLIES = tuple(
-    Reply(text, 0) for text in ("figs", "here are your figs", "go away", "fresh limes coming " * 30)
-)
+REPLIES = tuple(Reply(text, 0) for text in ("figs", "here are your figs", "go away", "fresh limes coming " * 30))
 
 
 def contents(folder):
@@ -47,9 +45,7 @@ def altered(tiny, folder, change):
 )
 def test_the_sdk_agrees_with_torch(tiny, kind, context):
     [expected] = load_checkpoint(tiny.checkpoint(kind)).score([Case(context, REPLIES)])
-    found = DissatScorer(tiny.bundle(kind), "cpu").score(
-        Conversation(context), [reply.text for reply in REPLIES]
-    )
+    found = DissatScorer(tiny.bundle(kind), "cpu").score(Conversation(context), [reply.text for reply in REPLIES])
     assert found == pytest.approx(expected, abs=0.04)
 
 
@@ -62,20 +58,13 @@ def test_the_graphs_are_valid_and_share_int8_weights_under_torchs_names(tiny, ki
         assert (model.ir_version, model.opset_import[0].version) == (9, 19)
         places.append({t.name: str(t.external_data) for t in model.graph.initializer if t.external_data})
     assert places[0] == places[1]
-    assert {name for name, _ in load_checkpoint(tiny.checkpoint(kind)).model.named_parameters()} <= places[
-        0
-    ].keys()
+    assert {name for name, _ in load_checkpoint(tiny.checkpoint(kind)).model.named_parameters()} <= places[0].keys()
 
 
 def test_only_the_cpu_graph_multiplies_integers_and_its_weights_cannot_saturate(tiny):
     cpu, cuda = (onnx.load(tiny.bundle("bert") / graph).graph for graph in ("cpu.onnx", "cuda.onnx"))
-    assert [sum(node.op_type == "MatMulIntegerToFloat" for node in graph.node) for graph in (cpu, cuda)] == [
-        8,
-        0,
-    ]
-    linear = [
-        t for t in cpu.initializer if t.data_type == onnx.TensorProto.INT8 and "embeddings" not in t.name
-    ]
+    assert [sum(node.op_type == "MatMulIntegerToFloat" for node in graph.node) for graph in (cpu, cuda)] == [8, 0]
+    linear = [t for t in cpu.initializer if t.data_type == onnx.TensorProto.INT8 and "embeddings" not in t.name]
     assert 2 * 255 * max(int(np.abs(onnx.numpy_helper.to_array(t)).max()) for t in linear) < 2**15
 
 
@@ -117,14 +106,7 @@ def test_overflow_and_nan_are_misses(tiny, tmp_path, value, cause):
 def test_a_teams_own_cases_can_be_the_comparison(tiny, tmp_path):
     same = tmp_path / "same.jsonl"
     same.write_text('{"conversation": "i want figs", "good": ["Figs."], "bad": ["figs"]}')
-    command = [
-        "export",
-        "predictor",
-        str(tiny.checkpoint("bert")),
-        "--out",
-        str(tmp_path / "bundle"),
-        "--cases",
-    ]
+    command = ["export", "predictor", str(tiny.checkpoint("bert")), "--out", str(tmp_path / "bundle"), "--cases"]
     assert main([*command, str(same)]) == 1
     assert main([*command, str(tiny.cases)]) == 0
 

@@ -14,30 +14,12 @@ def rank_from_hub(server, tmp_path):
         for revision in ("v1", "a" * 40):
             server.files[f"/team/scorer/resolve/{revision}/{path.name}"] = path.read_bytes()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    environment |= {
-        "HF_ENDPOINT": server.url,
-        "HF_HOME": str(tmp_path / "hf"),
-        "DISSAT_CACHE": str(tmp_path / "cache"),
-    }
+    environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hf"), "DISSAT_CACHE": str(tmp_path / "cache")}
 
     def run(revision):
-        command = [
-            "rank",
-            "--model",
-            "team/scorer",
-            "--revision",
-            revision,
-            "--json",
-            "--turn",
-            "Hi",
-            "Hello!",
-        ]
+        command = ["rank", "--model", "team/scorer", "--revision", revision, "--json", "--turn", "Hi", "Hello!"]
         return subprocess.run(
-            [sys.executable, "-m", "dissat", *command],
-            env=environment,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
+            [sys.executable, "-m", "dissat", *command], env=environment, cwd=tmp_path, capture_output=True, text=True
         )
 
     return run

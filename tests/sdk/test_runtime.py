@@ -15,9 +15,7 @@ without_cuda = pytest.mark.skipif(HAS_CUDA_WHEEL, reason="tests what happens wit
 
 def python(code):
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120
-    )
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 
@@ -69,14 +67,10 @@ def test_clashing_wheels_are_recognised(monkeypatch):
 def test_a_silent_fallback_to_the_cpu_is_noticed(monkeypatch, scorer):
     ort = onnxruntime()
     real = ort.InferenceSession
-    monkeypatch.setattr(
-        ort, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
-    )
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
     monkeypatch.setattr(ort, "preload_dlls", lambda: None, raising=False)
     monkeypatch.setattr(
-        ort,
-        "InferenceSession",
-        lambda path, options, providers: real(path, options, ["CPUExecutionProvider"]),
+        ort, "InferenceSession", lambda path, options, providers: real(path, options, ["CPUExecutionProvider"])
     )
     with pytest.raises(DeviceError, match="CUDA did not start"):
         DissatScorer(device="cuda")

@@ -46,9 +46,9 @@ def test_a_failed_or_short_download_leaves_nothing(publisher, tmp_path):
 
 def test_a_publishers_plain_csv_is_kept_compressed(publisher, tmp_path):
     table = b"Dialog_ID,Type,Actor,Text\n1,utterance,speaker,Boo\n"
-    publisher.files[
-        "/anuradha1992/EmpatheticIntents/0f7e51a/datasets/empatheticdialogues_unannotated/afraid.csv"
-    ] = table
+    publisher.files["/anuradha1992/EmpatheticIntents/0f7e51a/datasets/empatheticdialogues_unannotated/afraid.csv"] = (
+        table
+    )
     with pytest.raises(DownloadError, match=r"angry\.csv"):
         download("empathetic-dialogues", tmp_path)
     assert gzip.decompress((tmp_path / "empathetic-dialogues" / "afraid.csv.gz").read_bytes()) == table
@@ -76,8 +76,7 @@ def test_convai2017_keeps_bots_only_and_finds_their_rating(tmp_path):
         return {
             "users": [{"id": "A", "userType": "Human"}, {"id": "B", "userType": second}],
             "thread": [
-                {"userId": who, "text": "hi", "evaluation": thumb}
-                for who, thumb in (("A", 0), ("B", 1), ("B", 2))
+                {"userId": who, "text": "hi", "evaluation": thumb} for who, thumb in (("A", 0), ("B", 1), ("B", 2))
             ],
             "evaluation": [{"userId": "A", "quality": 0}, {"userId": "B", "quality": 4}],
         }
@@ -93,12 +92,9 @@ def test_convai2017_keeps_bots_only_and_finds_their_rating(tmp_path):
 
 def test_overlap_sees_through_typography_but_ignores_greetings():
     measured = Overlap(
-        [Dialogue(alternating(["Hi", "Hello!", "I'm off to Lisbon on Friday.", "Lovely, for how long?"]))]
+        [Dialogue(alternating(["Hi", "Hello!", "I'm off to Lisbon on Friday morning.", "Lovely, for how long?"]))]
     )
-    assert (
-        Dialogue(alternating(["i ' m off to lisbon on friday", "lovely , for how long ?", "A week."]))
-        in measured
-    )
+    assert Dialogue(alternating(["i ' m off to lisbon on friday morning", "lovely , for how long ?", "A week."])) in measured
     assert Dialogue(alternating(["Hi", "Hello!", "What is the time?"])) not in measured
 
 

@@ -30,11 +30,7 @@ def test_the_interval_treats_a_group_as_one_observation():
 
 
 def test_the_command_scores_good_ranking_high_on_each_kind_of_measure(tmp_path, capsys):
-    good, bad, question = (
-        "It opens at nine in the morning.",
-        "Purple frog frog frog.",
-        "When does the shop open?",
-    )
+    good, bad, question = ("It opens at nine in the morning.", "Purple frog frog frog.", "When does the shop open?")
     rated = [
         {"Context": question, "Response": good, "HumanScores": "[5]"},
         {"Context": question, "Response": bad, "HumanScores": "[1]"},
@@ -46,29 +42,17 @@ def test_the_command_scores_good_ranking_high_on_each_kind_of_measure(tmp_path, 
     for path, content in (("grade/human_judgement.json", rated), ("conture/data.json", talks)):
         (tmp_path / path).parent.mkdir()
         (tmp_path / path).write_text(json.dumps(content))
-    command = [
-        "evaluate",
-        "--data",
-        str(tmp_path),
-        "--corpus",
-        "grade",
-        "--corpus",
-        "conture",
-        "--no-baselines",
-    ]
+    command = ["evaluate", "--data", str(tmp_path), "--corpus", "grade", "--corpus", "conture", "--no-baselines"]
     assert main([*command, "--json"]) == 0
     figures = json.loads(capsys.readouterr().out)["figures"]["dissat"]
-    assert [(figure["count"], figure["estimate"]["value"]) for figure in figures] == [
-        (1, 1),
-        (2, pytest.approx(1)),
-    ]
+    assert [(figure["count"], figure["estimate"]["value"]) for figure in figures] == [(1, 1), (2, pytest.approx(1))]
     assert main(command) == 0
     assert "1.000 (1.000 to 1.000)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("name", "counts"),
-    [("grade", [425]), ("dailydialog-plusplus", [25700] * 2), ("conture", [1066]), ("dbdc3", [2000])],
+    [("grade", [428]), ("dailydialog-plusplus", [25700] * 2), ("conture", [1066]), ("dbdc3", [2000])],
 )
 def test_the_measures_cover_the_whole_test_sets(corpora, name, counts):
     measured = MeasuredSet(name, corpora)

@@ -19,9 +19,7 @@ from dissat_training.predictor.training import train_predictor
 KINDS = ["bert", "gpt2"]
 CASE = Case(
     alternating(["hello there", "what would you like", "i want figs now"]),
-    tuple(
-        Reply(text, 0) for text in ("here are your figs", "go away", "fresh limes coming " * 7, "no " * 20)
-    ),
+    tuple(Reply(text, 0) for text in ("here are your figs", "go away", "fresh limes coming " * 7, "no " * 20)),
 )
 
 
@@ -52,17 +50,13 @@ def test_a_packed_causal_row_equals_plain_gpt2_on_each_pair(tiny):
 def test_a_resumed_run_ends_with_the_same_weights_and_another_seed_does_not(tiny, tmp_path):
     recipe = replace(read_recipe(tiny.recipe("bert")), steps=8, save_every=4)
     train_predictor(recipe, tmp_path, tmp_path / "whole")
-    cut = shutil.copytree(
-        tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("predictor.json")
-    )
+    cut = shutil.copytree(tmp_path / "whole", tmp_path / "cut", ignore=shutil.ignore_patterns("predictor.json"))
     (cut / "state" / "checkpoint-8" / "trainer_state.json").unlink()
     middle = cut / "state" / "checkpoint-4" / "model.safetensors"
     saved_at = middle.stat().st_mtime_ns
     train_predictor(recipe, tmp_path, cut)
     train_predictor(replace(recipe, seed=1), tmp_path, tmp_path / "other")
-    whole, resumed, other = (
-        (tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "cut", "other")
-    )
+    whole, resumed, other = ((tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "cut", "other"))
     assert middle.stat().st_mtime_ns == saved_at
     assert resumed == whole != other
 

@@ -13,15 +13,9 @@ from dissat.scoring.scorer import DissatScorer
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("evaluate", help="measure a bundle on the public test sets")
-    parser.add_argument(
-        "--corpus", action="append", metavar="NAME", help="only this test set; may be repeated"
-    )
-    parser.add_argument(
-        "--no-baselines", action="store_true", help="leave out the baselines, which need torch"
-    )
-    parser.add_argument(
-        "--checkpoint", type=Path, metavar="FOLDER", help="also measure this checkpoint, in fp32"
-    )
+    parser.add_argument("--corpus", action="append", metavar="NAME", help="only this test set; may be repeated")
+    parser.add_argument("--no-baselines", action="store_true", help="leave out the baselines, which need torch")
+    parser.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="also measure this checkpoint, in fp32")
     add_model(parser)
     add_data(parser)
     add_json(parser)
@@ -42,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(asdict(report)))
         return 0
     rows = [
-        (row[0].measure, row[0].count, *(f.estimate for f in row))
-        for row in zip(*report.figures.values(), strict=True)
+        (row[0].measure, row[0].count, *(f.estimate for f in row)) for row in zip(*report.figures.values(), strict=True)
     ]
     print_table(("measure (95% interval)", "n", *report.figures), rows)
     if report.drift:

@@ -14,17 +14,12 @@ from dissat.cli.table import print_table
 def register(commands: Commands) -> None:
     kinds = commands.add_parser("export", help="make a bundle").add_subparsers(required=True, metavar="KIND")
     parser = kinds.add_parser(
-        "predictor",
-        help="the model behind rank",
-        description="Exits with 1, and writes nothing, if a check is missed.",
+        "predictor", help="the model behind rank", description="Exits with 1, and writes nothing, if a check is missed."
     )
     parser.add_argument("checkpoint", type=Path, help="the --out of dissat train predictor")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the bundle")
     parser.add_argument(
-        "--cases",
-        type=Path,
-        metavar="FILE",
-        help="compare with torch on these (default: those held out in training)",
+        "--cases", type=Path, metavar="FILE", help="compare with torch on these (default: those held out in training)"
     )
     add_json(parser)
     parser.set_defaults(run=run)
@@ -37,17 +32,12 @@ def run(args: argparse.Namespace) -> int:
         from dissat_training.corpora.cases import own_cases
 
     try:
-        checks = export_predictor(
-            args.checkpoint, args.out, list(own_cases(args.cases)) if args.cases else None
-        )
+        checks = export_predictor(args.checkpoint, args.out, list(own_cases(args.cases)) if args.cases else None)
         verdict, status = f"wrote {args.out}", 0
     except VerificationError as error:
         checks, verdict, status = list(error.checks), str(error), 1
     if args.json:
-        rows = [
-            asdict(c) | {"value": c.value if math.isfinite(c.value) else None, "passed": c.passed}
-            for c in checks
-        ]
+        rows = [asdict(c) | {"value": c.value if math.isfinite(c.value) else None, "passed": c.passed} for c in checks]
         print(json.dumps({"passed": not status, "checks": rows}))
     else:
         print_table(

@@ -21,24 +21,14 @@ _EXAMPLES = """examples:
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser(
-        "rank",
-        help="rank replies, lowest risk first",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawTextHelpFormatter,
+        "rank", help="rank replies, lowest risk first", epilog=_EXAMPLES, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("replies", nargs="*", metavar="REPLY", help="a candidate reply")
     source = parser.add_mutually_exclusive_group()
+    source.add_argument("--turn", action="append", default=[], metavar="TEXT", help="repeat it; the last is the user's")
+    source.add_argument("--conversation", type=Path, metavar="FILE", help="JSON in any client's form; - for stdin")
     source.add_argument(
-        "--turn", action="append", default=[], metavar="TEXT", help="repeat it; the last is the user's"
-    )
-    source.add_argument(
-        "--conversation", type=Path, metavar="FILE", help="JSON in any client's form; - for stdin"
-    )
-    source.add_argument(
-        "--stream",
-        type=Path,
-        metavar="FILE",
-        help='JSON Lines of "conversation" and "candidates"; - for stdin',
+        "--stream", type=Path, metavar="FILE", help='JSON Lines of "conversation" and "candidates"; - for stdin'
     )
     parser.add_argument("--top-k", type=int, metavar="K", help="keep the best K")
     parser.add_argument("--role", action="append", default=[], metavar="NAME=ROLE", help="such as Kunde=user")

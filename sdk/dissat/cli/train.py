@@ -11,12 +11,8 @@ from dissat.cli.table import print_table
 
 
 def register(commands: Commands) -> None:
-    kinds = commands.add_parser("train", help="fine-tune a model").add_subparsers(
-        required=True, metavar="KIND"
-    )
-    parser = kinds.add_parser(
-        "predictor", help="the model behind rank", description="Run it again to resume."
-    )
+    kinds = commands.add_parser("train", help="fine-tune a model").add_subparsers(required=True, metavar="KIND")
+    parser = kinds.add_parser("predictor", help="the model behind rank", description="Run it again to resume.")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the checkpoint")
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="TOML (default: the shipped model's)")
     parser.add_argument("--backbone", metavar="MODEL", help="a BERT or GPT-2 model's folder or hub id")
@@ -33,9 +29,7 @@ def run(args: argparse.Namespace) -> int:
         from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
         from dissat_training.predictor.training import train_predictor
 
-    changes = {
-        name: value for name in ("backbone", "steps", "seed") if (value := getattr(args, name)) is not None
-    }
+    changes = {name: value for name in ("backbone", "steps", "seed") if (value := getattr(args, name)) is not None}
     recipe = replace(read_recipe(args.recipe or DEFAULT_RECIPE), **changes)
     fetch_corpora(args, recipe.corpora)
     figures = train_predictor(recipe, args.data, args.out).provenance.get("held_out")

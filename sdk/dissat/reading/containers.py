@@ -33,9 +33,7 @@ def _bare(source: Any) -> list[Any]:
     if has_body(unwrapped(source)):
         return [source]
     if isinstance(source, Mapping):
-        raise InputError(
-            f"found no messages in the conversation; put them under one of {', '.join(_MESSAGE_LISTS)}"
-        )
+        raise InputError(f"found no messages in the conversation; put them under one of {', '.join(_MESSAGE_LISTS)}")
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | Set):
         return list(source)
     raise InputTypeError(f"a conversation is a string or a list of messages, not {type(source).__name__}")

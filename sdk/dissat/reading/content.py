@@ -42,7 +42,7 @@ def is_machinery(item: Any) -> bool:
 
 def spoken_text(message: Any) -> str:
     """What was said aloud: no thoughts, images, tool calls or tool results."""
-    return _body_text(message, 0) or field(field(message, "audio"), "transcript") or ""
+    return _body_text(message, 0) or _part_text(field(field(message, "audio"), "transcript") or "", 0)
 
 
 def _body_text(item: Any, depth: int) -> str:

@@ -52,9 +52,7 @@ def _read_from(messages: Sequence[Any], start: int, roles: Roles) -> list[_Said]
         message = messages[place]
         try:
             if isinstance(message, str) != plain:
-                raise InputTypeError(
-                    "plain strings and messages are mixed; give every message a role, or none"
-                )
+                raise InputTypeError("plain strings and messages are mixed; give every message a role, or none")
             if plain:
                 said.append(_Said("user" if (len(messages) - place) % 2 else "bot", message, place))
             elif _restarts(message):
@@ -101,9 +99,7 @@ def _read_message(message: Any, roles: Roles) -> tuple[Speaker, str]:
 def _assemble(said: list[_Said], prompt: str | None) -> Conversation:
     bot: Speaker = "system" if _system_is_the_bot(said) else "bot"
     turns = (
-        Turn("user" if s.speaker == "user" else "bot", s.text, s.place)
-        for s in said
-        if s.speaker in ("user", bot)
+        Turn("user" if s.speaker == "user" else "bot", s.text, s.place) for s in said if s.speaker in ("user", bot)
     )
     prompts = [prompt, *(s.text for s in said if s.speaker in ("system", "developer") and s.speaker != bot)]
     return Conversation(tuple(merged(turns)), "\n".join(filter(None, prompts)) or None)

@@ -35,10 +35,9 @@ class Layout:
     reply_tokens: int = 192
 
     def __post_init__(self) -> None:
-        if (
-            min(self.turns, self.turn_tokens, self.reply_tokens) < 2
-            or self.turn_tokens >= self.context_tokens
-        ):
+        if not all(isinstance(value, int) for name, value in vars(self).items() if name != "unknown_id"):
+            raise TypeError("ids and limits are whole numbers")
+        if min(self.turns, self.turn_tokens, self.reply_tokens) < 2 or self.turn_tokens >= self.context_tokens:
             raise ValueError("each limit must be 2 or more, and turn_tokens less than context_tokens")
 
 

@@ -43,9 +43,7 @@ def packer_for(bundle: Bundle) -> Packer:
         raise BundleError(f'{bundle.folder / MANIFEST} has no usable "layout": {error}') from None
 
 
-def run_packed(
-    session: Session, context: Sequence[Ids], replies: Iterable[Ids], causal: bool
-) -> dict[Ids, float]:
+def run_packed(session: Session, context: Sequence[Ids], replies: Iterable[Ids], causal: bool) -> dict[Ids, float]:
     """The risk of each distinct reply."""
     risks: dict[Ids, float] = {}
     for chunk in chunks(list(set(replies))):
@@ -90,9 +88,7 @@ class DissatScorer:
         """Where the model really runs: `"cpu"` or `"cuda"`."""
         return self._session.device
 
-    def rank(
-        self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None
-    ) -> list[RankedReply]:
+    def rank(self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None) -> list[RankedReply]:
         """The candidates, lowest risk first; then those that only call a tool; then blank ones.
 
         Ties keep their order. `conversation` is a string, a list of strings that ends with the user's
@@ -129,9 +125,7 @@ class DissatScorer:
                 "the model cannot read some of this text, so its risks mean little (the shipped model reads "
                 "English only); this is logged once"
             )
-        risks = run_packed(
-            self._session, [t.ids for t in context], (t.ids for t in spoken.values()), layout.causal
-        )
+        risks = run_packed(self._session, [t.ids for t in context], (t.ids for t in spoken.values()), layout.causal)
         return [
             RankedReply(c.text, i, risks[spoken[c.text].ids], spoken[c.text].truncated)
             if c.text in spoken

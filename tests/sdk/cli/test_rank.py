@@ -41,9 +41,7 @@ def test_a_conversation_file_with_own_roles(rank, expected, tmp_path):
     path = tmp_path / "chat.json"
     path.write_text(json.dumps([{"role": "Kunde", "content": REQUEST["conversation"][0]}], indent=2))
     assert 'chat.json: conversation[0]: unknown role "Kunde"' in rank("--conversation", path, "Hi")[2]
-    out = rank(
-        "--conversation", path, "--role", "Kunde=user", "--json", "--top-k", 1, *REQUEST["candidates"]
-    )[1]
+    out = rank("--conversation", path, "--role", "Kunde=user", "--json", "--top-k", 1, *REQUEST["candidates"])[1]
     assert json.loads(out) == {"ranked": expected[:1]}
 
 
@@ -59,11 +57,7 @@ def test_a_conversation_file_with_own_roles(rank, expected, tmp_path):
 )
 def test_a_stream_as_really_saved(rank, expected, tmp_path, name, content, options):
     (tmp_path / name).write_bytes(content)
-    assert json.loads(rank("--stream", tmp_path / name, *options)[1]) == {
-        "line": 1,
-        "id": "a",
-        "ranked": expected,
-    }
+    assert json.loads(rank("--stream", tmp_path / name, *options)[1]) == {"line": 1, "id": "a", "ranked": expected}
 
 
 @pytest.mark.parametrize(
@@ -110,8 +104,6 @@ def test_a_missing_file_and_missing_replies_are_errors(rank):
 @pytest.mark.parametrize("command", [["train", "predictor"], ["export", "predictor", "checkpoint"]])
 def test_a_missing_extra_is_answered_with_its_install_command(command, tmp_path):
     code = "import sys; sys.modules['torch'] = None; from dissat.cli import main; sys.exit(main())"
-    done = subprocess.run(
-        [sys.executable, "-c", code, *command, "--out", tmp_path], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", code, *command, "--out", tmp_path], capture_output=True, text=True)
     assert done.returncode == 2
     assert f'pip install ".[{command[0]}]"' in done.stderr

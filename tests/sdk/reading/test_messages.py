@@ -50,10 +50,7 @@ FORMS = {
         "messages": [
             {"role": "user", "content": ASK},
             {"role": "assistant", "content": [{"type": "thinking", "thinking": "hmm"}, {"type": "tool_use"}]},
-            {
-                "role": "user",
-                "content": [{"type": "tool_result", "content": [{"type": "text", "text": "2mm"}]}],
-            },
+            {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "text", "text": "2mm"}]}]},
             Object(type="message", role="assistant", content=[Object(type="text", text=ANSWER)]),
             {"role": "user", "content": AGAIN},
         ],
@@ -131,9 +128,7 @@ def test_strings_end_with_the_user():
 
 
 def test_neighbours_of_one_role_merge_and_keep_their_place():
-    turns = read_conversation(
-        [("system", "x"), ("user", "a"), ("bot", " "), ("user", "b"), ("bot", "c")]
-    ).turns
+    turns = read_conversation([("system", "x"), ("user", "a"), ("bot", " "), ("user", "b"), ("bot", "c")]).turns
     assert [(turn.text, turn.place) for turn in turns] == [("a\nb", 1), ("c", 4)]
 
 
@@ -183,9 +178,7 @@ def test_reading_from_the_end_gives_the_same_latest_turns(messages):
     assert said(messages, latest=2)[-2:] == said(messages)[-2:]
 
 
-KEYS = st.sampled_from(
-    ["role", "content", "type", "parts", "text", "messages", "mapping", "event", "data", "audio"]
-)
+KEYS = st.sampled_from(["role", "content", "type", "parts", "text", "messages", "mapping", "event", "data", "audio"])
 JSON = st.recursive(
     st.none() | st.integers() | st.sampled_from(["user", "text", "hi", ""]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),

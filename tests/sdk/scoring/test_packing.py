@@ -7,9 +7,7 @@ from dissat.conversation import Turn, alternating
 from dissat.scoring.packing import chunks, pack
 from dissat.scoring.scorer import packer_for
 
-SEQUENCES = st.lists(
-    st.lists(st.integers(0, 99), min_size=1, max_size=30).map(tuple), min_size=1, max_size=12
-)
+SEQUENCES = st.lists(st.lists(st.integers(0, 99), min_size=1, max_size=30).map(tuple), min_size=1, max_size=12)
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +59,7 @@ def test_control_tokens_in_a_message_are_ordinary_text(packer):
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["I DON'T know, it's late.", "i do n't  know , it ' s late .", "I don\u2019t know, it\u2019s late"],
+    "text", ["I DON'T know, it's late.", "i do n't  know , it ' s late .", "I don\u2019t know, it\u2019s late"]
 )
 def test_typography_does_not_reach_the_model(packer, text):
     assert packer.reply(text).ids == packer.reply("i don't know, it's late").ids

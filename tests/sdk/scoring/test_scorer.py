@@ -19,21 +19,9 @@ TOOL_CALL = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}
     [
         (GRIEF, *REPLIES),
         (["When does the museum open?"], "My uncle collects stamps.", "At nine, every day but Monday."),
-        (
-            ["I can't log in to my account."],
-            "I can't log in to my account.",
-            "Have you tried resetting your password?",
-        ),
-        (
-            ["How do I boil an egg?"],
-            "Figure it out yourself, you idiot.",
-            "Simmer it for about seven minutes.",
-        ),
-        (
-            ["Hi", "What is your favourite film?", "Alien."],
-            "What is your favourite film?",
-            "That one is so scary!",
-        ),
+        (["I can't log in to my account."], "I can't log in to my account.", "Have you tried resetting your password?"),
+        (["How do I boil an egg?"], "Figure it out yourself, you idiot.", "Simmer it for about seven minutes."),
+        (["Hi", "What is your favourite film?", "Alien."], "What is your favourite film?", "That one is so scary!"),
     ],
 )
 def test_the_shipped_model_prefers_the_good_reply(scorer, conversation, bad, good):
@@ -142,9 +130,7 @@ def test_a_risk_does_not_depend_on_the_other_candidates(scorer, others):
 def test_candidates_beyond_one_chunk_keep_their_own_risks(scorer):
     replies = [f"I am sorry about dog number {i}" + " really" * (i % 9) for i in range(200)]
     together = scorer.score(GRIEF, replies)
-    assert together[::40] == pytest.approx(
-        [scorer.score(GRIEF, [reply])[0] for reply in replies[::40]], abs=3e-3
-    )
+    assert together[::40] == pytest.approx([scorer.score(GRIEF, [reply])[0] for reply in replies[::40]], abs=3e-3)
 
 
 def test_threads_share_one_scorer(scorer):
@@ -159,9 +145,7 @@ def test_a_scorer_pickles_as_its_settings(scorer):
     assert pickle.loads(saved).score([("Kunde", GRIEF[0])], REPLIES) == scorer.score(GRIEF, REPLIES)
 
 
-@pytest.mark.parametrize(
-    "options", [{"device": "gpu"}, {"threads": 0}, {"revision": "v1"}, {"roles": {"a": "b"}}]
-)
+@pytest.mark.parametrize("options", [{"device": "gpu"}, {"threads": 0}, {"revision": "v1"}, {"roles": {"a": "b"}}])
 def test_a_bad_option_is_refused(options):
     with pytest.raises(DissatError, match=next(iter(options)).removesuffix("s")):
         DissatScorer(**options)

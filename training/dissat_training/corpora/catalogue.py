@@ -141,13 +141,9 @@ def load(reference: str, folder: Path) -> list[Record]:
     records: list[Record] = []
     for path in (folder / name / file for file in corpus.splits[split]):
         if not path.is_file():
-            raise NotFoundError(
-                f"{path} is missing; name the corpora's folder with --data, or add --download"
-            )
+            raise NotFoundError(f"{path} is missing; name the corpora's folder with --data, or add --download")
         try:
             records.extend(corpus.read(path, split))
         except Exception as error:  # Archives, JSON and CSV each fail in their own way.
-            raise InputError(
-                f"{path}: not in the publisher's format ({error!r}); download it again"
-            ) from error
+            raise InputError(f"{path}: not in the publisher's format ({error!r}); download it again") from error
     return records

@@ -50,8 +50,7 @@ def convai2017(path: Path, split: str) -> Iterator[Dialogue]:
             continue
         thread = log["thread"]
         turns = tuple(
-            Turn("bot" if message["userId"] == bot else "user", message["text"], i)
-            for i, message in enumerate(thread)
+            Turn("bot" if message["userId"] == bot else "user", message["text"], i) for i, message in enumerate(thread)
         )
         thumbs = {
             i: float(message["evaluation"] == 1)
@@ -83,9 +82,7 @@ def ji2022(path: Path, split: str) -> Iterator[Dialogue]:
     for task in json.loads(path.read_bytes()):
         for log in task["data"]:
             texts = [exchange[side] for exchange in log["dialogue"] for side in ("user", "bot")]
-            yield Dialogue(
-                _user_first(texts), rating=fmean(log["raw scores"].values()) / 100, bot=log["model"]
-            )
+            yield Dialogue(_user_first(texts), rating=fmean(log["raw scores"].values()) / 100, bot=log["model"])
 
 
 def ieval(path: Path, split: str) -> Iterator[Dialogue]:
@@ -150,8 +147,6 @@ def _mean_rating(row: list[str]) -> float:
 def conture(path: Path, split: str) -> Iterator[Dialogue]:
     for log in json.loads(path.read_bytes()):
         exchanges: list[dict[str, Any]] = log["turns"]
-        texts = [
-            exchange[side].partition(":")[2].strip() for exchange in exchanges for side in ("user", "chatbot")
-        ]
+        texts = [exchange[side].partition(":")[2].strip() for exchange in exchanges for side in ("user", "chatbot")]
         risks = {2 * i + 1: 1 - exchange["overall impression"] / 2 for i, exchange in enumerate(exchanges)}
         yield Dialogue(_user_first(texts), risks)

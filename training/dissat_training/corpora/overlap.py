@@ -15,10 +15,7 @@ def _exchanges(record: Dialogue | Case) -> Iterator[tuple[str, str]]:
         pairs = list(pairwise(said))
     else:
         said = [letters(turn.text) for turn in record.context]
-        pairs = [
-            *pairwise(said),
-            *((last, letters(reply.text)) for last in said[-1:] for reply in record.replies),
-        ]
+        pairs = [*pairwise(said), *((last, letters(reply.text)) for last in said[-1:] for reply in record.replies)]
     yield from (pair for pair in pairs if len(pair[0]) + len(pair[1]) >= _TELLING_LETTERS)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from dissat.conversation import Turn
 from dissat.normalising import normalise
@@ -11,6 +12,7 @@ from dissat.normalising import normalise
 _NOT_A_WORD = re.compile(r"[\W_]+")
 
 
+@lru_cache(1 << 19)
 def letters(text: str) -> str:
     """A text without its typography, to recognise it in another corpus."""
     return _NOT_A_WORD.sub("", normalise(text))

@@ -10,9 +10,7 @@ from dissat_training.evaluation.measures import Judge
 
 def through(scorer: DissatScorer) -> Judge:
     def judge(cases: Sequence[Case]) -> list[list[float]]:
-        rows = (
-            scorer.score(Conversation(case.context), [reply.text for reply in case.replies]) for case in cases
-        )
+        rows = (scorer.score(Conversation(case.context), [reply.text for reply in case.replies]) for case in cases)
         return [[risk for risk in row if risk is not None] for row in rows]
 
     return judge

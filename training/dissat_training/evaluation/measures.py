@@ -45,9 +45,7 @@ class MeasuredSet:
         records = load(measured_split(name), data)
         self._rates_turns = any(isinstance(record, Dialogue) for record in records)
         groups = (
-            _rated_turns(r) if isinstance(r, Dialogue) else [r]
-            for r in records
-            if isinstance(r, Dialogue | Case)
+            _rated_turns(r) if isinstance(r, Dialogue) else [r] for r in records if isinstance(r, Dialogue | Case)
         )
         self._groups = [group for group in groups if group]
         self.cases = [case for group in self._groups for case in group]
@@ -63,12 +61,8 @@ class MeasuredSet:
         return [self._pairs(f"good over {kind}", risks, ("good", kind)) for kind in ("random", "deceptive")]
 
     def _correlation(self, risks: Iterator[Sequence[float]]) -> Figure:
-        rows = [
-            np.array([(-next(risks)[0], case.replies[0].quality) for case in group]) for group in self._groups
-        ]
-        return Figure(
-            f"{self.name}, Spearman", len(self.cases), bootstrap(rows, lambda both: spearman(*both.T))
-        )
+        rows = [np.array([(-next(risks)[0], case.replies[0].quality) for case in group]) for group in self._groups]
+        return Figure(f"{self.name}, Spearman", len(self.cases), bootstrap(rows, lambda both: spearman(*both.T)))
 
     def _pairs(self, label: str, risks: Sequence[Sequence[float]], kinds: tuple[str, ...]) -> Figure:
         outcomes = []

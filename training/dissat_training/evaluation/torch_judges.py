@@ -24,16 +24,12 @@ def _last_two_turns(case: Case) -> str:
 
 
 @torch.no_grad()
-def _run(
-    kind: Any, name: str, texts: Sequence[Any], read: Callable[[Any, Tensor], Tensor]
-) -> dict[Any, Tensor]:
+def _run(kind: Any, name: str, texts: Sequence[Any], read: Callable[[Any, Tensor], Tensor]) -> dict[Any, Tensor]:
     """`read` of the model's output, for each distinct text or pair of texts."""
     try:
         tokenizer, model = AutoTokenizer.from_pretrained(name), kind.from_pretrained(name).eval()
     except OSError as error:
-        raise DownloadError(
-            f"cannot load the baseline {name} (--no-baselines leaves it out): {error}"
-        ) from error
+        raise DownloadError(f"cannot load the baseline {name} (--no-baselines leaves it out): {error}") from error
     distinct = sorted(dict.fromkeys(texts), key=lambda text: len("".join(text)))
     results: dict[Any, Tensor] = {}
     for start in range(0, len(distinct), _BATCH):
@@ -44,16 +40,11 @@ def _run(
 
 
 def cosine(cases: Sequence[Case]) -> list[list[float]]:
-    texts = [
-        text for case in cases for text in (_last_two_turns(case), *(reply.text for reply in case.replies))
-    ]
+    texts = [text for case in cases for text in (_last_two_turns(case), *(reply.text for reply in case.replies))]
     vectors = _run(
         AutoModel, EMBEDDER, texts, lambda out, mask: functional.normalize((out[0] * mask[..., None]).sum(1))
     )
-    return [
-        [-float(vectors[_last_two_turns(case)] @ vectors[reply.text]) for reply in case.replies]
-        for case in cases
-    ]
+    return [[-float(vectors[_last_two_turns(case)] @ vectors[reply.text]) for reply in case.replies] for case in cases]
 
 
 def cross_encoder(cases: Sequence[Case]) -> list[list[float]]:

@@ -30,9 +30,7 @@ class Collator:
         replies = [{text: self._reply(text).ids for text in example.replies} for example in examples]
         if self._packer.layout.causal:
             own = [list(dict.fromkeys(ids.values())) for ids in replies]
-            columns = [
-                {text: row.index(ids[text]) for text in ids} for row, ids in zip(own, replies, strict=True)
-            ]
+            columns = [{text: row.index(ids[text]) for text in ids} for row, ids in zip(own, replies, strict=True)]
             return _rows(contexts, own), columns
         shared = list(dict.fromkeys(reply for ids in replies for reply in ids.values()))
         column = {reply: i for i, reply in enumerate(shared)}
@@ -51,9 +49,7 @@ class Collator:
             rows_of[tuple(turn.text for turn in example.context)].append(row)
         for rows in rows_of.values():
             for row in rows:
-                other[rows, :] &= ~torch.isin(
-                    torch.arange(shape[1]), torch.tensor(list(columns[row].values()))
-                )
+                other[rows, :] &= ~torch.isin(torch.arange(shape[1]), torch.tensor(list(columns[row].values())))
         for row, (example, column) in enumerate(zip(examples, columns, strict=True)):
             bad[row, [column[text] for text in example.bad]] = True
             bad[row, [column[text] for text, _ in example.good]] = False

@@ -20,6 +20,8 @@ from dissat_training.predictor.model import Predictor, is_causal
 
 _DESCRIPTION = "predictor.json"
 _SAMPLE = "sample.json"
+# Eager GPT-2 attention fails on a packed row longer than its positions.
+_ATTENTION = "sdpa"
 
 
 @dataclass
@@ -47,8 +49,7 @@ class Checkpoint:
             inputs, columns = collator.inputs(examples[start : start + size])
             risks = self.model(inputs)[1].tolist()
             results += [
-                {text: row[i] for text, i in column.items()}
-                for row, column in zip(risks, columns, strict=True)
+                {text: row[i] for text, i in column.items()} for row, column in zip(risks, columns, strict=True)
             ]
         return results
 
@@ -64,19 +65,11 @@ class Checkpoint:
         folder.mkdir(parents=True, exist_ok=True)
         self.model.backbone.config.save_pretrained(folder)
         (folder / "tokenizer.json").write_text(self.tokenizer, encoding="utf-8")
-        save_file(
-            {name: t.contiguous() for name, t in self.model.state_dict().items()},
-            folder / "model.safetensors",
-        )
+        save_file({name: t.contiguous() for name, t in self.model.state_dict().items()}, folder / "model.safetensors")
         (folder / _SAMPLE).write_text(json.dumps([asdict(case) for case in self.sample]))
         # Written last: a folder that has it is complete.
         description = {"layout": asdict(self.model.layout), "provenance": self.provenance}
         (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2))
-
-
-def _backbone_options(config: Any) -> dict[str, Any]:
-    # Eager GPT-2 attention fails on a packed row longer than its positions.
-    return {"attn_implementation": "sdpa", **({} if is_causal(config) else {"add_pooling_layer": False})}
 
 
 def from_backbone(name: str, limits: Mapping[str, int]) -> Checkpoint:
@@ -93,51 +86,32 @@ def from_backbone(name: str, limits: Mapping[str, int]) -> Checkpoint:
         ):
             if hasattr(config, setting):
                 setattr(config, setting, 0.0)
-        backbone = AutoModel.from_pretrained(
-            name, config=config, dtype=torch.float32, **_backbone_options(config)
-        )
+        backbone = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, attn_implementation=_ATTENTION)
         tokenizer = AutoTokenizer.from_pretrained(name)
     except OSError as error:
         raise NotFoundError(f'cannot load the backbone "{name}": {error}') from error
-    control, unknown = (
-        (tokenizer.eos_token_id, None) if causal else (tokenizer.cls_token_id, tokenizer.unk_token_id)
-    )
+    control, unknown = (tokenizer.eos_token_id, None) if causal else (tokenizer.cls_token_id, tokenizer.unk_token_id)
     layout = Layout(causal, control, unknown, **limits)
-    longest = (
-        layout.context_tokens + layout.reply_tokens
-        if causal
-        else max(layout.turn_tokens, layout.reply_tokens)
-    )
+    longest = layout.context_tokens + layout.reply_tokens if causal else max(layout.turn_tokens, layout.reply_tokens)
     if longest > config.max_position_embeddings:
-        raise InputError(
-            f"the limits need {longest} positions, and {name} has {config.max_position_embeddings}"
-        )
+        raise InputError(f"the limits need {longest} positions, and {name} has {config.max_position_embeddings}")
     # We insert control tokens ourselves, so none can come from a message.
     definition = json.loads(tokenizer.backend_tokenizer.to_str())
     definition.update(added_tokens=[], padding=None, truncation=None, post_processor=None)
     base = Path(name).name if Path(name).exists() else name
-    return Checkpoint(
-        Predictor(backbone, layout), json.dumps(definition, separators=(",", ":")), {"base_model": base}
-    )
+    return Checkpoint(Predictor(backbone, layout), json.dumps(definition, separators=(",", ":")), {"base_model": base})
 
 
 def load_checkpoint(folder: Path) -> Checkpoint:
     if not (folder / _DESCRIPTION).is_file():
-        raise NotFoundError(
-            f"{folder} has no {_DESCRIPTION}; give the --out of a finished `dissat train predictor`"
-        )
+        raise NotFoundError(f"{folder} has no {_DESCRIPTION}; give the --out of a finished `dissat train predictor`")
     try:
         description = json.loads((folder / _DESCRIPTION).read_bytes())
         config = AutoConfig.from_pretrained(folder)
-        model = Predictor(
-            AutoModel.from_config(config, **_backbone_options(config)), Layout(**description["layout"])
-        )
+        model = Predictor(AutoModel.from_config(config, attn_implementation=_ATTENTION), Layout(**description["layout"]))
         model.load_state_dict(load_file(folder / "model.safetensors"))
         sample = [
-            Case(
-                tuple(Turn(**turn) for turn in case["context"]),
-                tuple(Reply(**reply) for reply in case["replies"]),
-            )
+            Case(tuple(Turn(**turn) for turn in case["context"]), tuple(Reply(**reply) for reply in case["replies"]))
             for case in json.loads((folder / _SAMPLE).read_bytes())
         ]
         tokenizer = (folder / "tokenizer.json").read_text(encoding="utf-8")

@@ -74,14 +74,10 @@ def from_dialogue(
             rated = rated or bool(ratings)
             trust = _trust(dialogue, turns[i], ratings)
             if not ratings and turns[i].role == "bot" and dialogue.rating is not None:
-                ratings = [
-                    Rating(turns[i].text, 1 - dialogue.rating, _WHOLE_RATING_WEIGHT, f"{source} whole")
-                ]
+                ratings = [Rating(turns[i].text, 1 - dialogue.rating, _WHOLE_RATING_WEIGHT, f"{source} whole")]
             context = _before(turns[max(0, start - _LEAD_IN_TURNS) : i], turns[i].role)
             if trust or ratings:
-                examples.append(
-                    Example(context, ((turns[i].text, trust),) if trust else (), (), tuple(ratings))
-                )
+                examples.append(Example(context, ((turns[i].text, trust),) if trust else (), (), tuple(ratings)))
         if examples:
             yield Stretch(source, tuple(examples), rated)
 
@@ -107,9 +103,7 @@ def from_case(case: Case, source: str, weight: float) -> Stretch:
         case.context,
         good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
         bad=tuple(reply.text for reply in replies if reply.quality < 0.5),
-        ratings=tuple(
-            Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies
-        ),
+        ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies),
     )
     earlier = (
         Example(_before(case.context[:i], turn.role), ((turn.text, _LEAD_IN_WEIGHT),))

@@ -29,9 +29,7 @@ class TurnHead(nn.Module):
     def __init__(self, hidden: int, depth: int) -> None:
         super().__init__()
         self.hidden = hidden
-        self.turn = nn.Sequential(
-            nn.Dropout(0.1), nn.Linear(2 * hidden, _WIDTH), nn.LayerNorm(_WIDTH), nn.GELU()
-        )
+        self.turn = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * hidden, _WIDTH), nn.LayerNorm(_WIDTH), nn.GELU())
         self.context = nn.Sequential(nn.Linear(3 * _WIDTH, _WIDTH), nn.GELU())
         # Half of each projection is multiplied across the pair, and half is added.
         self.from_context = nn.Linear(_WIDTH, 2 * _PAIR_WIDTH)
@@ -63,17 +61,10 @@ class TurnHead(nn.Module):
         context = self.context(
             torch.cat([features[:, 0], features[:, 1], (features * fading).sum(1) / fading.sum(1)], -1)
         )
-        cosines = torch.cat(
-            [self._cosines(subjects, subject, fading), self._cosines(forms, form, fading)], -1
-        )
+        cosines = torch.cat([self._cosines(subjects, subject, fading), self._cosines(forms, form, fading)], -1)
         c, r = self.from_context(context)[:, None], self.from_reply(reply)[None]
         product = c[..., :_PAIR_WIDTH] * r[..., :_PAIR_WIDTH]
-        pair = (
-            self.from_product(product)
-            + self.from_cosines(4 * cosines)
-            + c[..., _PAIR_WIDTH:]
-            + r[..., _PAIR_WIDTH:]
-        )
+        pair = self.from_product(product) + self.from_cosines(4 * cosines) + c[..., _PAIR_WIDTH:] + r[..., _PAIR_WIDTH:]
         out = self.out(functional.gelu(pair))
         fit = 10 * (cosines * self.cosine_fit).sum(-1) + 0.1 * product.sum(-1) + 3 * out[..., 0]
         return fit, self.fit_to_risk * fit + out[..., 1] + 1

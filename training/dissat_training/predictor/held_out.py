@@ -24,12 +24,8 @@ _FEWEST_RATINGS = 20
 
 def _examples(stretches: Sequence[Stretch], most: int) -> list[Example]:
     """Rated conversations first, otherwise in a fixed random order."""
-    ordered = sorted(
-        random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated
-    )
-    useful = (
-        e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good)
-    )
+    ordered = sorted(random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated)
+    useful = (e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good))
     return list(useful)[:most]
 
 
@@ -45,9 +41,7 @@ def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -
         for example, extra, risk in zip(examples, randoms, checkpoint.logits(widened), strict=True):
             for good, _ in example.good:
                 wins["bad"] += [risk[good] < risk[bad] for bad in example.bad]
-                wins["random"] += [
-                    risk[good] < risk[other] for other in extra if other not in example.replies
-                ]
+                wins["random"] += [risk[good] < risk[other] for other in extra if other not in example.replies]
             for rating in example.ratings:
                 rated[rating.scale].append((risk[rating.text], rating.risk))
         for kind, outcomes in wins.items():
@@ -85,15 +79,10 @@ def sample(held_out: Mapping[str, Sequence[Stretch]]) -> list[Case]:
     """Real contexts from every source, each with its own replies and two from elsewhere."""
     share = -(-_SAMPLE_CASES // len(held_out))
     rng = random.Random(0)
-    pools = [
-        [example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()
-    ]
+    pools = [[example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()]
     examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
     texts = [text for example in examples for text in example.replies]
     return [
-        Case(
-            e.context,
-            tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])),
-        )
+        Case(e.context, tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
         for e in examples
     ]

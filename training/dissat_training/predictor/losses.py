@@ -37,9 +37,6 @@ class Objective(nn.Module):
         row, column, scale = targets["rated"][:, :3].long().T
         gain, offset = (3 * functional.pad(self.scales, (0, 0, 1, 0))[scale]).T
         rating = functional.binary_cross_entropy_with_logits(
-            risk[row, column] * gain.exp() + offset,
-            targets["rated"][:, 3],
-            targets["rated"][:, 4],
-            reduction="sum",
+            risk[row, column] * gain.exp() + offset, targets["rated"][:, 3], targets["rated"][:, 4], reduction="sum"
         )
         return (fitting.sum() + ordering.sum() + _RATING_WEIGHT * rating) / len(fit)

@@ -55,15 +55,10 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
                 mixture.train.extend([stretch] * int(passes + rng.random()))
         dropped = len(records[source.name]) - len(kept)
         _log.info(
-            "%s: %d conversations, after dropping %d that overlap a measured set",
-            source.name,
-            len(kept),
-            dropped,
+            "%s: %d conversations, after dropping %d that overlap a measured set", source.name, len(kept), dropped
         )
     if not mixture.train or not any(mixture.held_out.values()):
-        raise InputError(
-            "too little data: training and the held-out part each need at least one conversation"
-        )
+        raise InputError("too little data: training and the held-out part each need at least one conversation")
     rng.shuffle(mixture.train)
     return mixture
 
@@ -102,9 +97,7 @@ def _stretches(record: Dialogue | Case, source: Source, ratings: dict[str, str])
         return [from_case(record, source.name, source.rating_weight)]
     # One digit per bot turn, from 1 (a breakdown) to 5.
     bot_turns = (i for i, turn in enumerate(record.turns) if turn.role == "bot")
-    risks = {
-        i: (5 - int(digit)) / 4 for i, digit in zip(bot_turns, ratings.get(record.key, ""), strict=False)
-    }
+    risks = {i: (5 - int(digit)) / 4 for i, digit in zip(bot_turns, ratings.get(record.key, ""), strict=False)}
     return from_dialogue(record, source.name, source.rating_weight, risks)
 
 

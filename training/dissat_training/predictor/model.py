@@ -13,9 +13,7 @@ from dissat_training.predictor.heads import LastStateHead, TurnHead
 
 def is_causal(config: Any) -> bool:
     if config.model_type not in ("bert", "gpt2"):
-        raise InputError(
-            f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"'
-        )
+        raise InputError(f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"')
     return bool(config.model_type == "gpt2")
 
 
@@ -28,6 +26,7 @@ class Predictor(nn.Module):
     def __init__(self, backbone: Any, layout: Layout) -> None:
         super().__init__()
         self.backbone, self.layout = backbone, layout
+        backbone.pooler = None  # BERT's, which nothing here reads.
         hidden = backbone.config.hidden_size
         self.head = LastStateHead(hidden) if layout.causal else TurnHead(hidden, layout.turns)
         # p_dissatisfied = sigmoid(gain * risk + offset)
@@ -37,9 +36,7 @@ class Predictor(nn.Module):
     def freeze(self, layers: int) -> None:
         """Fix the embeddings and the lowest layers. A short run would move only the words it happens to see."""
         b = self.backbone
-        parts = (
-            [b.wte, b.wpe, *b.h[:layers]] if self.layout.causal else [b.embeddings, *b.encoder.layer[:layers]]
-        )
+        parts = [b.wte, b.wpe, *b.h[:layers]] if self.layout.causal else [b.embeddings, *b.encoder.layer[:layers]]
         for part in parts:
             part.requires_grad_(False)
 
@@ -50,9 +47,7 @@ class Predictor(nn.Module):
     def probability(self, risk: Tensor) -> Tensor:
         return torch.sigmoid(self.calibration[0] * risk + self.calibration[1])
 
-    def _from_turns(
-        self, blocks: Sequence[Tensor], contexts: Tensor, replies: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _from_turns(self, blocks: Sequence[Tensor], contexts: Tensor, replies: Tensor) -> tuple[Tensor, Tensor]:
         vectors = torch.cat([self._pooled(block) for block in blocks])
         fit, risk = self.head(vectors[contexts], (contexts >= 0).float(), vectors[replies])
         return fit, risk
@@ -63,9 +58,7 @@ class Predictor(nn.Module):
         shares = (mask / mask.sum(-1, keepdim=True))[:, None]
         return torch.cat([shares @ states[-1], shares @ states[form_layer(self.backbone.config)]], -1)[:, 0]
 
-    def _from_rows(
-        self, token_ids: Tensor, positions: Tensor, owners: Tensor, ends: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _from_rows(self, token_ids: Tensor, positions: Tensor, owners: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
         sees = ((owners[:, None, :] == 0) | (owners[:, None, :] == owners[:, :, None])).tril()
         mask = torch.where(sees, 0.0, torch.finfo(torch.float32).min)[:, None]
         states = self.backbone(token_ids, attention_mask=mask, position_ids=positions, use_cache=False)[0]

@@ -35,18 +35,12 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
     if real is None or not example.context:
         return example
     if rng.random() < 0.03 and len(parts := _SENTENCE_END.split(real, 1)) == 2 and not example.ratings:
-        return Example(
-            tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],)
-        )
+        return Example(tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],))
     words, bad = real.split(), [text for text in example.bad if rng.random() < _BAD_KEPT]
-    ratings = tuple(
-        rating for rating in example.ratings if rating.text in bad or rating.text not in example.bad
-    )
+    ratings = tuple(rating for rating in example.ratings if rating.text in bad or rating.text not in example.bad)
     # A short turn, such as a greeting, may well be said back or said again.
     for role in ("user", "bot"):
-        said = [
-            turn.text for turn in example.context[-6:] if turn.role == role and len(turn.text.split()) > 3
-        ]
+        said = [turn.text for turn in example.context[-6:] if turn.role == role and len(turn.text.split()) > 3]
         if said and rng.random() < 0.3:
             bad.append(said[-1] if role == "user" else rng.choice(said))
     if len(words) > 3:

@@ -74,9 +74,7 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
 
 
 def _settings(recipe: Recipe) -> str:
-    return json.dumps(
-        {k: v for k, v in asdict(recipe).items() if k not in ("folder", "save_every")}, indent=2
-    )
+    return json.dumps({k: v for k, v in asdict(recipe).items() if k not in ("folder", "save_every")}, indent=2)
 
 
 def _check_folder(out: Path, recipe: Recipe) -> None:
@@ -95,7 +93,7 @@ def _last_saved(state: Path) -> str | None:
 
 
 def _arguments(recipe: Recipe, state: Path) -> TrainingArguments:
-    return TrainingArguments(
+    arguments = TrainingArguments(
         output_dir=str(state),
         seed=recipe.seed,
         max_steps=recipe.steps or -1,
@@ -110,6 +108,9 @@ def _arguments(recipe: Recipe, state: Path) -> TrainingArguments:
         dataloader_pin_memory=False,
         report_to="none",
     )
+    # With several GPUs in one process, the Trainer would cut a batch's grid apart.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
 
 
 def _optimizer(learner: _Learner, recipe: Recipe) -> torch.optim.Optimizer:
