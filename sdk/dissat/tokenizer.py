@@ -12,6 +12,8 @@ from dissat.normalising import normalise
 _CHARACTERS_PER_TOKEN = 10
 _WORD = re.compile(r"[^\W\d_]+")
 _LAST_LATIN = "\u024f"
+# Jargon, code and addresses fall into scraps too, but rarely come without one of these.
+_ENGLISH = {"the", "i", "you", "your", "and", "or", "of", "for", "to", "is", "are", "it", "my", "not", "with", "that"}
 
 
 class Tokens(NamedTuple):
@@ -44,11 +46,11 @@ class Tokenizer:
         """False when the vocabulary lacks the text's words, and so drops them or spells them in scraps."""
         if 2 * ids.count(self._unknown_id) > len(ids):
             return False
-        if len(ids) < 1.6 * (text.count(" ") + 1):
+        if len(ids) < 1.3 * (text.count(" ") + 1):
             return True
         words = _WORD.findall(text)
         letters = "".join(words)
         pieces = len(ids) - (len(text) - text.count(" ") - len(letters))
         if 2 * sum(letter > _LAST_LATIN for letter in letters) > len(letters):
             return pieces < 0.7 * len(letters)
-        return len(words) < 6 or pieces < 1.75 * len(words)
+        return len(words) < 8 or pieces < 1.3 * len(words) or not _ENGLISH.isdisjoint(words)

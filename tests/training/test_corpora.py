@@ -94,7 +94,10 @@ def test_overlap_sees_through_typography_but_ignores_greetings():
     measured = Overlap(
         [Dialogue(alternating(["Hi", "Hello!", "I'm off to Lisbon on Friday morning.", "Lovely, for how long?"]))]
     )
-    assert Dialogue(alternating(["i ' m off to lisbon on friday morning", "lovely , for how long ?", "A week."])) in measured
+    assert (
+        Dialogue(alternating(["i ' m off to lisbon on friday morning", "lovely , for how long ?", "A week."]))
+        in measured
+    )
     assert Dialogue(alternating(["Hi", "Hello!", "What is the time?"])) not in measured
 
 

@@ -8,7 +8,7 @@ from dissat.limits import MAX_NESTING
 
 _BODY_FIELDS = ("content", "parts", "text", "value", "refusal")
 _CALL_FIELDS = ("tool_calls", "function_call", "functionCall", "toolUse")
-_SPOKEN_TYPES = (None, "text", "input_text", "output_text", "refusal")
+_SPOKEN_TYPES = (None, "message", "text", "input_text", "output_text", "refusal")
 # OpenAI choices, and LangChain's two saved forms.
 _WRAPPERS = ("message", "data", "kwargs")
 _ABSENT = object()

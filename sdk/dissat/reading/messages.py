@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -83,13 +84,14 @@ def _read_message(message: Any, roles: Roles) -> tuple[Speaker, str]:
         return "tool", ""
     inner = unwrapped(message)
     names = (field(item, name) for item in (inner, message) for name in _ROLE_FIELDS)
-    role = next((name for name in names if isinstance(name, str)), None)
+    plain_names = (name.value if isinstance(name, Enum) else name for name in names)
+    role = next((name for name in plain_names if isinstance(name, str)), None)
     if role is None and field(inner, "parts") is not None:
         role = "user"  # Gemini's default.
     if role is None:
         raise InputTypeError(f'expected a message with a "role", got {type(message).__name__} without one')
     speaker = roles.speaker(role)
-    if speaker == "tool":
+    if speaker == "tool" or message == {"role": role}:  # Saving a message may drop its null content.
         return speaker, ""
     if not has_body(inner) and not calls_tool(inner):
         raise InputError(f'the {role} message has no "content", "parts", "text" or "value"')
@@ -135,12 +137,15 @@ def read_candidates(candidates: Any) -> list[Candidate]:
 def _read_candidate(candidate: Any) -> Candidate:
     if isinstance(candidate, str):
         return Candidate(str(candidate))
-    if candidate is None:  # What a client gives as the content of an empty message.
-        return Candidate("")
     if _is_pair(candidate) and not has_body(candidate):
         candidate = {"content": candidate[1]}
+    elif candidate is None or isinstance(candidate, list):  # A message's content, passed without the message.
+        candidate = {"content": candidate}
+    elif isinstance(output := field(candidate, "output"), list):  # A whole OpenAI Responses answer.
+        candidate = {"content": output}
     message = unwrapped(candidate)
-    if not (has_body(message) or calls_tool(message) or is_machinery(message)):
+    blocked = field(message, "finishReason")  # Gemini then leaves the content out.
+    if not (has_body(message) or calls_tool(message) or is_machinery(message) or blocked):
         raise InputTypeError(f"expected a string or a message with content, got {type(candidate).__name__}")
     text = "" if is_machinery(message) else spoken_text(message)
     return Candidate(text, not text.strip() and calls_tool(message))

@@ -37,8 +37,8 @@ class Layout:
     def __post_init__(self) -> None:
         if not all(isinstance(value, int) for name, value in vars(self).items() if name != "unknown_id"):
             raise TypeError("ids and limits are whole numbers")
-        if min(self.turns, self.turn_tokens, self.reply_tokens) < 2 or self.turn_tokens >= self.context_tokens:
-            raise ValueError("each limit must be 2 or more, and turn_tokens less than context_tokens")
+        if min(self.turns, self.turn_tokens, self.reply_tokens) < 3 or 2 * self.turn_tokens > self.context_tokens:
+            raise ValueError("each limit must be 3 or more, and turn_tokens at most half of context_tokens")
 
 
 class Packer:
@@ -61,11 +61,11 @@ class Packer:
         who has not spoken yet, or not since the bot did.
         """
         texts = [turn.text for turn in turns[-self.layout.turns :]]
-        if not turns or turns[-1].role == "bot":
-            texts.append("")
+        silent = not turns or turns[-1].role == "bot"
         kept, room = [], self.layout.context_tokens
-        for text in texts[::-1][: self.layout.turns]:
-            tokens = self._turn(text, self.layout.turn_tokens)
+        for text in ([""] * silent + texts[::-1])[: self.layout.turns]:
+            # The silent turn's one token comes out of the bot's turn, so that the user's before it still fits.
+            tokens = self._turn(text, self.layout.turn_tokens - (silent and len(kept) == 1))
             room -= len(tokens.ids)
             if room < 0:
                 break

@@ -65,7 +65,7 @@ def test_a_stream_as_really_saved(rank, expected, tmp_path, name, content, optio
     [
         (b"{oops\n", "not valid JSON at column 2"),
         (b"[]\n", '"candidates"'),
-        (b'{"candidates": ["a"]}\n', '"conversation"'),
+        (b'{"candidates": ["a"]}\n', "found no messages"),
         (b'{"conversation": [], "candidates": "a"}\n', "not one string"),
         (LINE.encode("cp1252"), "--encoding"),
         (b"[" * 50_000 + b"\n", "MAX_NESTING"),

@@ -1,4 +1,5 @@
 import copy
+import enum
 from collections import deque
 from types import SimpleNamespace as Object
 
@@ -122,6 +123,15 @@ def test_a_system_message_before_the_first_user_turn_is_a_prompt():
     assert said([("system", "Be brief."), ("user", ASK)]) == [("user", ASK)]
 
 
+def test_a_role_may_be_an_enum_and_null_content_may_be_left_out():
+    role = enum.Enum("Role", {"PERSON": "user"}).PERSON
+    assert said([{"role": "assistant"}, {"role": role, "content": ASK}]) == [("user", ASK)]
+
+
+def test_a_blocked_gemini_candidate_is_blank():
+    assert read_candidates([{"finishReason": "SAFETY"}]) == [Candidate("")]
+
+
 def test_strings_end_with_the_user():
     assert said(["Hello!", ASK]) == [("bot", "Hello!"), ("user", ASK)]
     assert said(ASK) == [("user", ASK)]
@@ -202,6 +212,8 @@ def test_any_json_is_read_as_text_or_refused_with_our_error(source):
         {"index": 0, "message": {"role": "assistant", "content": ANSWER, "tool_calls": [CALL]}},
         Object(index=0, message=Object(role="assistant", content=ANSWER, tool_calls=None, refusal=None)),
         {"index": 0, "text": ANSWER},
+        [{"type": "thinking", "thinking": "hmm"}, {"type": "text", "text": ANSWER}],
+        {"text": {"format": {}}, "output": [{"type": "message", "content": [{"type": "output_text", "text": ANSWER}]}]},
         {"content": {"role": "model", "parts": [{"text": ANSWER}]}},
         Object(type="message", role="assistant", content=[Object(type="text", text=ANSWER)]),
     ],

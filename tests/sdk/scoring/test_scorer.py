@@ -110,6 +110,7 @@ def test_a_long_history_counts_by_its_latest_turns(scorer):
 def test_unreadable_text_gets_a_result_and_one_warning(caplog, text):
     scorer = DissatScorer()
     scorer.rank(["Café for two at 7:30, then the 10k run? 👍"], REPLIES)
+    scorer.rank("Can I take ibuprofen or acetaminophen with amoxicillin?", REPLIES)
     assert not caplog.records
     assert len(scorer.rank(text, REPLIES)) == len(scorer.rank(GRIEF, [text, text])) == 2
     assert ["English" in record.message for record in caplog.records] == [True]

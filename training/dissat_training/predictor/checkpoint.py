@@ -108,7 +108,9 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     try:
         description = json.loads((folder / _DESCRIPTION).read_bytes())
         config = AutoConfig.from_pretrained(folder)
-        model = Predictor(AutoModel.from_config(config, attn_implementation=_ATTENTION), Layout(**description["layout"]))
+        model = Predictor(
+            AutoModel.from_config(config, attn_implementation=_ATTENTION), Layout(**description["layout"])
+        )
         model.load_state_dict(load_file(folder / "model.safetensors"))
         sample = [
             Case(tuple(Turn(**turn) for turn in case["context"]), tuple(Reply(**reply) for reply in case["replies"]))
