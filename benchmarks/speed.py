@@ -32,7 +32,7 @@ def race(rankers: Mapping[str, peers.Ranker], candidates: int, tokens: int, roun
     return times[_WARM_UP:]
 
 
-def _over_rounds(times: Times, percentile: float, top: int, bottom: int | None = None) -> Estimate:
+def over_rounds(times: Times, percentile: float, top: int, bottom: int | None = None) -> Estimate:
     def statistic(rows: Times) -> float:
         figures = np.percentile(rows, percentile, axis=0)
         return float(figures[top] / (1 if bottom is None else figures[bottom]))
@@ -43,7 +43,7 @@ def _over_rounds(times: Times, percentile: float, top: int, bottom: int | None =
 def row(label: str, times: Times, percentile: float = 50) -> list[str]:
     figures = np.percentile(times, percentile, axis=0)
     fastest_peer = 1 + int(figures[1:].argmin())
-    ours, ratio = _over_rounds(times, percentile, 0), _over_rounds(times, percentile, fastest_peer, 0)
+    ours, ratio = over_rounds(times, percentile, 0), over_rounds(times, percentile, fastest_peer, 0)
     return [label, f"{ours:.1f}", *(f"{figure:.1f}" for figure in figures[1:]), f"{ratio:.1f}"]
 
 
@@ -60,7 +60,7 @@ def growth(rank: peers.Ranker, rounds: int) -> Estimate:
     def first(count: int, turns: list[str], replies: list[str]) -> object:
         return rank(turns, replies[:count])
 
-    return _over_rounds(race({"200": partial(first, 200), "20": partial(first, 20)}, 200, 16, rounds), 50, 0, 1)
+    return over_rounds(race({"200": partial(first, 200), "20": partial(first, 20)}, 200, 16, rounds), 50, 0, 1)
 
 
 def main() -> None:

@@ -5,6 +5,8 @@ Heads are gathered into and out of their blocks by indices that all layers share
 where slicing, transposing and splitting take three.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from onnx import TensorProto
 
@@ -15,27 +17,23 @@ from dissat_export.precision import Precision
 _UNSEEN = -1e4  # Fits in fp16.
 
 
-class Attention:
+class Attention(ABC):
     def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
         g = self.g = graph
         self._precision, self._architecture = precision, architecture
         self._width = architecture.hidden // architecture.heads
         self._heads = g.constant(range(architecture.heads))
-        context_length, longest = g.op("Shape", "context_ages"), g.op("Shape", "reply_slots", start=1)
-        self._lengths = g.op("Concat", context_length, longest, axis=0)
-        context_slots = self._steps(context_length)
-        if architecture.causal:
-            context_sees = self._pairs("GreaterOrEqual", context_slots)
-            # Padding comes last, so no real token sees it.
-            reply_sees = self._pairs("GreaterOrEqual", self._steps(longest))
-        else:
-            context_sees = self._pairs("Equal", "context_ages")
-            reply_sees = g.op("Cast", g.op("Unsqueeze", "reply_mask", g.constant([1, 2])), to=TensorProto.BOOL)
-        self._context_bias, self._reply_bias = self._bias(context_sees), self._bias(reply_sees)
-        self._into_context = self._into_block(g.op("Unsqueeze", context_slots, g.constant([0])))
+        self._longest = g.op("Shape", "reply_slots", start=1)
         self._into_replies = self._into_block("reply_slots")
-        self._out_of_context = self._out_of_block(context_slots, context_length)
-        self._out_of_replies = self._out_of_block("token_slots", longest)
+        self._out_of_replies = self._out_of_block("token_slots", self._longest)
+
+    @abstractmethod
+    def __call__(self, projected: str) -> str:
+        """[tokens, 3 * hidden] to [tokens, hidden]."""
+
+    def _backwards(self) -> str:
+        """What a causal model's reply sees of itself. Padding comes last, so no real token sees it."""
+        return self._pairs("GreaterOrEqual", self._steps(self._longest))
 
     def _steps(self, length: str) -> str:
         g = self.g
@@ -71,8 +69,40 @@ class Attention:
     def _scores(self, queries: str, keys: str) -> str:
         return self.g.op("FusedMatMul", queries, keys, transB=1, alpha=self._width**-0.5, domain=RUNTIME_DOMAIN)
 
+
+class SeparateAttention(Attention):
+    """For utterances of one length, packed as replies without a context."""
+
+    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
+        super().__init__(graph, precision, architecture)
+        self._reply_bias = self._bias(self._backwards()) if architecture.causal else None
+
     def __call__(self, projected: str) -> str:
-        """[tokens, 3 * hidden] to [tokens, hidden]."""
+        g = self.g
+        queries, keys, values = self._gather(projected, *self._into_replies)
+        scores = self._scores(queries, keys)
+        shares = g.op("Softmax", g.op("Add", scores, self._reply_bias) if self._reply_bias else scores, axis=-1)
+        [heads] = self._gather(g.op("MatMul", shares, values), self._out_of_replies)
+        return g.op("Reshape", heads, g.constant([-1, self._architecture.hidden]))
+
+
+class PackedAttention(Attention):
+    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
+        super().__init__(graph, precision, architecture)
+        g = graph
+        context_length = g.op("Shape", "context_ages")
+        self._lengths = g.op("Concat", context_length, self._longest, axis=0)
+        context_slots = self._steps(context_length)
+        if architecture.causal:
+            context_sees, reply_sees = self._pairs("GreaterOrEqual", context_slots), self._backwards()
+        else:
+            context_sees = self._pairs("Equal", "context_ages")
+            reply_sees = g.op("Cast", g.op("Unsqueeze", "reply_mask", g.constant([1, 2])), to=TensorProto.BOOL)
+        self._context_bias, self._reply_bias = self._bias(context_sees), self._bias(reply_sees)
+        self._into_context = self._into_block(g.op("Unsqueeze", context_slots, g.constant([0])))
+        self._out_of_context = self._out_of_block(context_slots, context_length)
+
+    def __call__(self, projected: str) -> str:
         g = self.g
         queries, context_keys, context_values = self._gather(projected, *self._into_context)
         shares = g.op("Softmax", g.op("Add", self._scores(queries, context_keys), self._context_bias), axis=-1)

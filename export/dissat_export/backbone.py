@@ -12,9 +12,11 @@ from dissat_export.precision import Precision
 
 
 class Backbone:
-    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
+    def __init__(
+        self, graph: Graph, precision: Precision, architecture: Architecture, attention: type[Attention]
+    ) -> None:
         self.g, self._precision, self._architecture = graph, precision, architecture
-        self._attention = Attention(graph, precision, architecture)
+        self._attention = attention(graph, precision, architecture)
 
     def states(self) -> list[str]:
         """[tokens, hidden] before the first layer and after each, as transformers numbers them."""

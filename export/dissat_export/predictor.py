@@ -1,87 +1,62 @@
-"""A predictor checkpoint to a verified bundle."""
+"""A predictor checkpoint to a verified bundle, and a bundle back to torch."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import numpy_helper
+from transformers import AutoConfig
 
-from dissat.bundle import GRAPHS, MANIFEST, TOKENIZER, open_bundle, read_manifest, write_manifest
+from dissat.bundle import GRAPHS, TOKENIZER, Bundle, open_bundle, write_manifest
 from dissat.errors import InputError
+from dissat.scoring.scorer import packer_for
 from dissat.storage import staged_folder
-from dissat_export.architecture import Architecture, describe
-from dissat_export.backbone import Backbone
-from dissat_export.graph import Graph
-from dissat_export.precision import Half, Int8, Precision
-from dissat_export.quantize import Activations, quantize
+from dissat_export.architecture import describe
+from dissat_export.attention import PackedAttention
+from dissat_export.bundling import INPUTS, check_target, write_model
+from dissat_export.checks import Check, require
+from dissat_export.quantize import Activations, dequantize
 from dissat_export.readout import trace_readout
-from dissat_export.verify import Check, VerificationError, verify
-from dissat_export.weights import Weights
+from dissat_export.verify import verify
+from dissat_training.backbones import untrained
 from dissat_training.corpora.records import Case
-from dissat_training.predictor.checkpoint import load_checkpoint
-from dissat_training.predictor.model import form_layer
-
-_INPUTS = {
-    "token_ids": ["tokens"],
-    "positions": ["tokens"],
-    "context_ages": ["context_tokens"],
-    "reply_slots": ["replies", "longest"],
-    "reply_mask": ["replies", "longest"],
-    "token_slots": ["reply_tokens"],
-}
+from dissat_training.predictor.checkpoint import Checkpoint, load_checkpoint
+from dissat_training.predictor.model import Predictor
 
 
-def export_predictor(checkpoint_folder: Path, out: Path, cases: Sequence[Case] | None = None) -> list[Check]:
+def export_predictor(source: Path | Checkpoint, out: Path, cases: Sequence[Case] | None = None) -> list[Check]:
     """Write a bundle to `out`, or raise `VerificationError` and leave `out` as it was.
 
     The graphs are compared with torch on `cases`: by default, conversations held out in training.
     """
-    _check_target(out)
-    checkpoint = load_checkpoint(checkpoint_folder)
-    config = checkpoint.model.backbone.config
-    architecture = describe(config)
-    seen = Activations(checkpoint, architecture, checkpoint.sample)
+    check_target(out, "predictor")
+    checkpoint = source if isinstance(source, Checkpoint) else load_checkpoint(source)
+    model = checkpoint.model
+    seen = Activations(model, describe(model.backbone.config), lambda: checkpoint.score(checkpoint.sample))
     if cases is None:
-        cases, expected = checkpoint.sample, seen.risks
+        cases, expected = checkpoint.sample, seen.outputs
     else:
         expected = checkpoint.score(cases)
     if not cases:
         raise InputError("there are no cases to compare the graphs with torch on")
-    readout = trace_readout(checkpoint.model)
-    traced = {tensor.name: numpy_helper.to_array(tensor) for tensor in readout.initializer}
-    weights = Weights(traced | quantize(checkpoint, architecture, seen))
     with staged_folder(out) as folder:
-        weights.save(folder)
-        for device, precision in (("cpu", Int8), ("cuda", Half)):
-            model = _build(weights, precision, architecture, readout, form_layer(config))
-            (folder / GRAPHS[device]).write_bytes(model.SerializeToString())
-        (folder / TOKENIZER).write_bytes(checkpoint.tokenizer.encode())
-        settings = {name: value for name, value in config.to_diff_dict().items() if name != "transformers_version"}
-        details = {"layout": asdict(checkpoint.model.layout), **checkpoint.provenance, "backbone_config": settings}
+        config = write_model(folder, checkpoint, seen, PackedAttention, trace_readout(model), list(INPUTS), ["replies"])
+        details = {"layout": asdict(model.layout), **checkpoint.provenance, "backbone_config": config}
         write_manifest(folder, "predictor", details)
-        checks = verify(open_bundle(folder, "predictor"), cases, expected, seen.largest)
-        if not all(check.passed for check in checks):
-            raise VerificationError(checks)
+        require(checks := verify(open_bundle(folder, "predictor"), cases, expected, seen.largest))
     return checks
 
 
-def _check_target(out: Path) -> None:
-    """An export replaces an earlier bundle, and nothing else."""
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out} is a file; --out names a folder")
-    own = {MANIFEST, *read_manifest(out)["files"]} if (out / MANIFEST).is_file() else set()
-    if foreign := sorted(path.name for path in out.iterdir() if path.name not in own):
-        raise InputError(f"{out} holds {foreign[0]}, which is not part of a bundle; choose another --out")
-
-
-def _build(
-    weights: Weights, precision: type[Precision], architecture: Architecture, readout: onnx.GraphProto, middle: int
-) -> onnx.ModelProto:
-    graph = Graph(weights)
-    states = Backbone(graph, precision(graph), architecture).states()
-    graph.include(readout, {"top": states[-1], "middle": states[middle]})
-    inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, shape) for name, shape in _INPUTS.items()]
-    return graph.model(inputs, [helper.make_tensor_value_info("p_dissatisfied", TensorProto.FLOAT, ["replies"])])
+def from_bundle(bundle: Bundle) -> Checkpoint:
+    """The bundle's model in torch, with its weights as rounded, to train further."""
+    graph = onnx.load(bundle.file(GRAPHS["cpu"])).graph
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    # torch keeps one of several equal parameters, and names the others through an Identity.
+    stored |= {n.output[0]: stored[n.input[0]] for n in graph.node if n.op_type == "Identity" and n.input[0] in stored}
+    config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
+    model = Predictor(untrained(config), packer_for(bundle).layout)
+    tensors = dequantize(stored, describe(config))
+    model.load_state_dict({name: tensors[name] for name in model.state_dict()})
+    provenance = {name: bundle.manifest[name] for name in ("base_model", "training_data")}
+    return Checkpoint(model.eval(), bundle.file(TOKENIZER).read_text(encoding="utf-8"), provenance)

@@ -6,7 +6,7 @@ For a linear layer, `name.weight` is int8 [inputs, outputs], and
 the layer after the GELU has none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dissat_export.architecture import Architecture
-from dissat_training.corpora.records import Case
-from dissat_training.predictor.checkpoint import Checkpoint
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. Weights of 7 bits cannot overflow that.
 _WEIGHT_LEVELS = 63
@@ -25,10 +23,9 @@ _TINY = 1e-5
 
 
 class Activations:
-    """What the linear layers see while torch scores `cases`."""
+    """What the linear layers see while `run` drives the model."""
 
-    def __init__(self, checkpoint: Checkpoint, architecture: Architecture, cases: Sequence[Case]) -> None:
-        model = checkpoint.model
+    def __init__(self, model: nn.Module, architecture: Architecture, run: Callable[[], Any]) -> None:
         self._names = {model.get_submodule(name): name for layer in architecture.layers for name in layer.linears}
         # By layer, the largest value of each input channel.
         self.peaks: dict[str, Tensor] = {}
@@ -36,7 +33,7 @@ class Activations:
         self.largest = 0.0
         hooks = [module.register_forward_hook(self._record) for module in self._names]
         try:
-            self.risks = checkpoint.score(cases)
+            self.outputs = run()
         finally:
             for hook in hooks:
                 hook.remove()
@@ -64,8 +61,8 @@ def _smoothing(peaks: Tensor, weights: Tensor) -> Tensor:
     return balance / (balance * peaks).max()
 
 
-def quantize(checkpoint: Checkpoint, architecture: Architecture, seen: Activations) -> dict[str, NDArray[Any]]:
-    tensors = dict(checkpoint.model.state_dict())
+def quantize(model: nn.Module, architecture: Architecture, seen: Activations) -> dict[str, NDArray[Any]]:
+    tensors = dict(model.state_dict())
     words = f"{architecture.words}.weight"
     tensors[words], tensors[f"{architecture.words}.scale"] = _rounded(tensors[words], 1, _EMBEDDING_LEVELS)
     for layer in architecture.layers:
@@ -79,3 +76,17 @@ def quantize(checkpoint: Checkpoint, architecture: Architecture, seen: Activatio
         for name, matrix in matrices.items():
             tensors[f"{name}.weight"], tensors[f"{name}.scale"] = _rounded(matrix, 0, _WEIGHT_LEVELS)
     return {name: np.asarray(tensor) for name, tensor in tensors.items()}
+
+
+def dequantize(stored: Mapping[str, NDArray[Any]], architecture: Architecture) -> dict[str, Tensor]:
+    """The parameters that the graphs compute with, in fp32 and torch's shapes."""
+    tensors = {name: torch.tensor(array) for name, array in stored.items()}
+    words = architecture.words
+    tensors[f"{words}.weight"] = tensors[f"{words}.weight"] * tensors.pop(f"{words}.scale")[:, None]
+    for layer in architecture.layers:
+        for group in (*layer.smoothed, (layer.contract,)):
+            smoothing = tensors.pop(f"{group[0]}.smoothing", torch.ones(1))[:, None]
+            for name in group:
+                matrix = smoothing * tensors[f"{name}.weight"] * tensors.pop(f"{name}.scale")
+                tensors[f"{name}.weight"] = matrix if architecture.causal else matrix.T
+    return tensors

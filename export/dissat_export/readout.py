@@ -1,4 +1,4 @@
-"""From the backbone's states to each reply's probability. torch exports this part, and it stays in fp32."""
+"""From the backbone's states to a model's output. torch exports this part, and it stays in fp32."""
 
 import io
 import warnings
@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from dissat.scoring.packing import pack
 from dissat_export.graph import OPSET
+from dissat_training.embedder.model import Encoder
 from dissat_training.predictor.model import Predictor
 
 # A risk of exactly 1 is kept for blank replies.
 _HIGHEST_RISK = 1 - 1e-6
+_SLOTS = ["replies", "longest"]
 
 
 class _Readout(nn.Module):
@@ -43,21 +45,36 @@ def trace_readout(model: Predictor) -> onnx.GraphProto:
     size = (len(packed["token_ids"]), model.backbone.config.hidden_size)
     inputs = {"top": torch.ones(size), "middle": torch.ones(size)}
     inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots")}
+    axes = {"top": ["tokens"], "middle": ["tokens"], "context_ages": ["context_tokens"], "reply_slots": _SLOTS}
+    return _trace(_Readout(model), inputs, axes, "p_dissatisfied")
+
+
+class _Pooling(nn.Module):
+    def __init__(self, model: Encoder) -> None:
+        super().__init__()
+        self.head = model.head
+
+    def forward(self, top: Tensor, reply_slots: Tensor) -> Tensor:
+        vectors: Tensor = self.head(top[reply_slots].mean(1))
+        return vectors
+
+
+def trace_pooling(model: Encoder) -> onnx.GraphProto:
+    inputs = {"top": torch.ones(6, model.backbone.config.hidden_size), "reply_slots": torch.arange(6).view(2, 3)}
+    return _trace(_Pooling(model), inputs, {"top": ["tokens"], "reply_slots": _SLOTS}, "vectors")
+
+
+def _trace(module: nn.Module, inputs: dict[str, Tensor], axes: dict[str, list[str]], output: str) -> onnx.GraphProto:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
         torch.onnx.export(
-            _Readout(model).eval(),
+            module.eval(),
             tuple(inputs.values()),
             file,  # type: ignore[arg-type]
             input_names=list(inputs),
-            output_names=["p_dissatisfied"],
-            dynamic_axes={
-                "top": {0: "tokens"},
-                "middle": {0: "tokens"},
-                "context_ages": {0: "context_tokens"},
-                "reply_slots": {0: "replies", 1: "longest"},
-            },
+            output_names=[output],
+            dynamic_axes={name: dict(enumerate(names)) for name, names in axes.items()},
             opset_version=OPSET,
             do_constant_folding=False,  # Folding would rename the parameters.
             dynamo=False,

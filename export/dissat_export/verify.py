@@ -1,48 +1,22 @@
-"""Compares a bundle's graphs with torch, through the code that the SDK runs."""
+"""Compares a predictor's graphs with torch, through the code that the SDK runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dissat.bundle import GRAPHS, Bundle
-from dissat.errors import DissatError
 from dissat.runtime import Session
 from dissat.scoring.packing import Packer
 from dissat.scoring.scorer import packer_for, run_packed
+from dissat_export.checks import Check, fp16_check
 from dissat_training.corpora.records import Case
 
 MEAN_DRIFT = 0.01
 LARGEST_DRIFT = 0.1
 NEIGHBOUR_DRIFT = 0.003
 LEAST_SPREAD = 0.001
-FP16_RANGE = 65504 / 2  # Half, as other conversations may reach further.
 _NEIGHBOURS = 19
 _NEIGHBOUR_CASES = 20
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    value: float
-    limit: float
-    at_least: bool = False
-
-    @property
-    def passed(self) -> bool:
-        """Never for NaN."""
-        return self.value >= self.limit if self.at_least else self.value <= self.limit
-
-
-class VerificationError(DissatError, RuntimeError):
-    """The exported graphs missed a check. `checks` has all of them."""
-
-    def __init__(self, checks: Sequence[Check]) -> None:
-        super().__init__(checks)
-        self.checks = checks
-
-    def __str__(self) -> str:
-        return "no bundle was written; missed: " + "; ".join(c.name for c in self.checks if not c.passed)
 
 
 def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[float]], largest: float) -> list[Check]:
@@ -60,8 +34,7 @@ def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[fl
             Check(f"{graph}: a reply alone against among others", _crowding(session, packer, cases), NEIGHBOUR_DRIFT),
             Check(f"{graph}: spread of risk among one context's replies", _spread(found), LEAST_SPREAD, True),
         ]
-    # The CPU provider computes fp16 graphs in fp32, and so hides overflow.
-    return [*checks, Check("cuda: largest activation held in fp16", largest, FP16_RANGE)]
+    return [*checks, fp16_check(largest)]
 
 
 def _risks(session: Session, packer: Packer, case: Case, texts: Sequence[str]) -> list[float]:

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
+LABELS = "labels.jsonl"
 GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
 SHIPPED = Path(__file__).parent / "models"
 

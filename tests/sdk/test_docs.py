@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import dissat.labelling.labeller
 import dissat.normalising
 import dissat.scoring.scorer
 from dissat.cli import main
@@ -17,14 +18,15 @@ def examples(pattern):
     return [found for page in PAGES for found in re.findall(pattern, page.read_text(encoding="utf-8"))]
 
 
-@pytest.mark.parametrize("module", [dissat.normalising, dissat.scoring.scorer])
+@pytest.mark.parametrize("module", [dissat.normalising, dissat.labelling.labeller, dissat.scoring.scorer])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed
 
 
 @pytest.mark.parametrize("code", examples(r"(?s)```python\n(.*?)```"))
-def test_python_examples_print_what_their_comments_say(code, capsys):
+def test_python_examples_print_what_their_comments_say(code, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import Commands, add_json, add_model
+from dissat.cli.options import Commands, add_json, add_model, add_reading, given_roles
 from dissat.cli.table import print_table
 from dissat.errors import InputError
 from dissat.reading.records import located, parse, read_document, read_lines
@@ -31,9 +31,7 @@ def register(commands: Commands) -> None:
         "--stream", type=Path, metavar="FILE", help='JSON Lines of "conversation" and "candidates"; - for stdin'
     )
     parser.add_argument("--top-k", type=int, metavar="K", help="keep the best K")
-    parser.add_argument("--role", action="append", default=[], metavar="NAME=ROLE", help="such as Kunde=user")
-    parser.add_argument("--encoding", default="utf-8-sig", help="of the file (default: UTF-8)")
-    parser.add_argument("--skip-bad", action="store_true", help="report a bad line of a stream, and go on")
+    add_reading(parser)
     add_model(parser)
     add_json(parser)
     parser.set_defaults(run=run)
@@ -42,12 +40,9 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     if bool(args.replies) == bool(args.stream):
         raise InputError("give either replies to rank or --stream FILE; see dissat rank --help")
-    if unmapped := [role for role in args.role if "=" not in role]:
-        raise InputError(f"--role takes NAME=ROLE, such as --role {unmapped[0]}=user")
     if args.top_k is not None and args.top_k < 0:
         raise InputError("--top-k is 0 or more")
-    roles = dict(role.rsplit("=", 1) for role in args.role)
-    scorer = DissatScorer(args.model, args.device, args.threads, revision=args.revision, roles=roles)
+    scorer = DissatScorer(args.model, args.device, args.threads, revision=args.revision, roles=given_roles(args))
     if args.stream:
         _rank_stream(scorer, args)
     elif args.conversation:

@@ -3,34 +3,76 @@
 import argparse
 import json
 import os
-from dataclasses import replace
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from dissat.cli.options import Commands, add_data, add_json, fetch_corpora, needs_extra
+from dissat.cli.options import (
+    Commands,
+    add_data,
+    add_json,
+    add_labels,
+    add_logs,
+    fetch_corpora,
+    given_logs,
+    needs_extra,
+    report_skipped,
+)
 from dissat.cli.table import print_table
+from dissat.errors import InputError
+
+_PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
+with 1. Without, trains a checkpoint by a recipe. Run it again to resume."""
 
 
 def register(commands: Commands) -> None:
     kinds = commands.add_parser("train", help="fine-tune a model").add_subparsers(required=True, metavar="KIND")
-    parser = kinds.add_parser("predictor", help="the model behind rank", description="Run it again to resume.")
-    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the checkpoint")
-    parser.add_argument("--recipe", type=Path, metavar="FILE", help="TOML (default: the shipped model's)")
+    parser = kinds.add_parser("predictor", help="the model behind rank", description=_PREDICTOR)
+    _add_shared(parser, "for the bundle, or without LOGS the checkpoint")
+    parser.add_argument("--recipe", metavar="FILE", help='TOML (default: the shipped model\'s), or "paper"')
+    parser.add_argument("--model", metavar="BUNDLE", help="to start from and to beat (default: the shipped one)")
+    parser.add_argument("--embedder", metavar="BUNDLE", help="the labeller's (default: the shipped one)")
+    parser.add_argument("--rating-scale", nargs=2, type=float, default=(1, 5), metavar=("WORST", "BEST"))
+    parser.add_argument("--no-ablations", action="store_true", help="of --recipe paper, train the full model only")
+    parser.set_defaults(run=_predictor)
+
+    parser = kinds.add_parser("embedder", help="the model behind label", description="Run it again to resume.")
+    _add_shared(parser, "for the checkpoint")
+    parser.add_argument("--recipe", choices=("contrastive", "paper"), default="contrastive")
+    parser.add_argument("--no-corpora", action="store_true", help="learn without the public corpora")
+    parser.set_defaults(run=_embedder)
+
+
+def _add_shared(parser: argparse.ArgumentParser, out: str) -> None:
+    add_logs(parser, "*")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help=out)
     parser.add_argument("--backbone", metavar="MODEL", help="a BERT or GPT-2 model's folder or hub id")
     parser.add_argument("--steps", type=int, metavar="N", help="train for N steps, not the recipe's passes")
     parser.add_argument("--seed", type=int, metavar="N")
+    add_labels(parser)
     add_data(parser)
     add_json(parser)
-    parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace) -> int:
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if min(args.steps or 0, args.seed or 0) < 0:
+        raise InputError("--steps and --seed are 0 or more")
+    return {name: value for name in ("backbone", "steps", "seed", *names) if (value := getattr(args, name)) is not None}
+
+
+def _predictor(args: argparse.Namespace) -> int:
+    if args.logs or args.recipe == "paper":
+        return _from_logs(args)
+    if args.model or args.labels or args.embedder:
+        raise InputError("--model, --labels and --embedder are for training on LOGS")
+    changes = _given(args)
     with needs_extra("train"):
         from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
         from dissat_training.predictor.training import train_predictor
 
-    changes = {name: value for name in ("backbone", "steps", "seed") if (value := getattr(args, name)) is not None}
-    recipe = replace(read_recipe(args.recipe or DEFAULT_RECIPE), **changes)
+    recipe = replace(read_recipe(Path(args.recipe or DEFAULT_RECIPE)), **changes)
     fetch_corpora(args, recipe.corpora)
     figures = train_predictor(recipe, args.data, args.out).provenance.get("held_out")
     if figures is None:  # Not the first process under torchrun.
@@ -39,4 +81,51 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"checkpoint": str(args.out), "held_out": figures}))
     else:
         print_table(("on held-out conversations", "figure"), list(figures.items()))
+    return 0
+
+
+def _from_logs(args: argparse.Namespace) -> int:
+    paper = args.recipe == "paper"
+    if not paper and (args.recipe or args.backbone):
+        raise InputError("LOGS fine-tune a bundle (--model); only --recipe paper starts from a --backbone")
+    logs, changes = given_logs(args), _given(args, "model", "labels", "embedder")
+    with needs_extra("export"):
+        from dissat_export.pipeline import Plan, improve
+        from dissat_training.from_logs.silver import PAPER_CORPORA, from_corpora
+
+    if not args.logs:
+        fetch_corpora(args, PAPER_CORPORA)
+    plan = Plan(paper, not args.no_ablations, tuple(args.rating_scale), **changes)
+    outcome = improve(logs if args.logs else from_corpora(args.data), args.out, plan)
+    report_skipped(logs)
+    if outcome is None:  # Not the first process under torchrun.
+        return 0
+    if args.json:
+        print(json.dumps(asdict(outcome)))
+    else:
+        for table in outcome.tables:
+            print_table(table.header, table.rows)
+            print()
+    print(f"dissat: {outcome.verdict}", file=sys.stderr)
+    return 0 if outcome.better else 1
+
+
+def _embedder(args: argparse.Namespace) -> int:
+    if args.logs and args.recipe != "paper":
+        raise InputError("only --recipe paper learns from LOGS; label them with dissat annotate, and give --labels")
+    logs, changes = given_logs(args), _given(args, "labels")
+    with needs_extra("train"):
+        from dissat_training.embedder.training import Settings, train_embedder
+
+    settings = Settings(args.recipe, corpora=not args.no_corpora and not args.logs, **changes)
+    fetch_corpora(args, settings.needs)
+    found = train_embedder(settings, args.data, args.out, [conversation.turns for conversation in logs]).provenance
+    report_skipped(logs)
+    if not found:  # Not the first process under torchrun.
+        return 0
+    k, areas = found["k"], found["leave_one_out_auprc"]
+    if args.json:
+        print(json.dumps({"checkpoint": str(args.out), "k": k, "leave_one_out_auprc": areas}))
+    else:
+        print_table(("type", "k", "leave-one-out AUPRC"), [(name, k[name], areas[name]) for name in k])
     return 0

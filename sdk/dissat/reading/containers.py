@@ -7,7 +7,9 @@ from dissat.errors import InputError, InputTypeError, LimitError
 from dissat.limits import MAX_NESTING
 from dissat.reading.content import field, has_body, spoken_text, unwrapped
 
-_MESSAGE_LISTS = ("messages", "contents", "conversations", "conversation", "turns", "events", "input")
+_MESSAGE_LISTS = (
+    "messages", "contents", "conversations", "turns", "events", "conversation", "dialogue", "history", "input",
+)  # fmt: skip
 _PROMPTS = ("system", "instructions", "system_instruction", "systemInstruction")
 
 
@@ -27,6 +29,12 @@ def messages_in(source: Any) -> tuple[list[Any] | tuple[Any, ...], str | None]:
         prompt = prompt or spoken_text({"content": [field(source, name) for name in _PROMPTS]}) or None
         source = inner
     raise LimitError(f"the conversation is nested more than {MAX_NESTING} deep (MAX_NESTING)")
+
+
+def holds_messages(record: Mapping[str, Any]) -> bool:
+    """Whether a record of a log is a conversation, rather than one of its messages."""
+    inner = [record, *(value for name in _MESSAGE_LISTS if isinstance(value := record.get(name), Mapping))]
+    return any("mapping" in each or any(isinstance(each.get(name), list) for name in _MESSAGE_LISTS) for each in inner)
 
 
 def _bare(source: Any) -> list[Any]:
@@ -55,6 +63,6 @@ def _current_branch(export: Any) -> list[Any]:
             and field(field(message, "content"), "content_type") in (None, "text", "multimodal_text")
         )
         role = field(field(message, "author"), "role") if spoken else "tool"
-        branch.append({"role": role, "content": field(message, "content")})
+        branch.append({"role": role, "content": field(message, "content"), "time": field(message, "create_time")})
         at = field(nodes[at], "parent")
     return branch[::-1]

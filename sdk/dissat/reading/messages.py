@@ -22,7 +22,7 @@ class Candidate:
     only_calls_tool: bool = False
 
 
-class _Said(NamedTuple):
+class Said(NamedTuple):
     speaker: Speaker
     text: str
     place: int
@@ -40,14 +40,14 @@ def read_conversation(source: Any, roles: Roles = USUAL_ROLES, latest: int | Non
     reach = len(messages) if latest is None else 4 * latest
     while True:
         start = max(0, len(messages) - reach)
-        conversation = _assemble(_read_from(messages, start, roles), prompt)
+        conversation = assemble(_read_from(messages, start, roles), prompt)
         if start == 0 or (latest is not None and len(conversation.turns) > latest):
             return conversation
         reach *= 4
 
 
-def _read_from(messages: Sequence[Any], start: int, roles: Roles) -> list[_Said]:
-    said: list[_Said] = []
+def _read_from(messages: Sequence[Any], start: int, roles: Roles) -> list[Said]:
+    said: list[Said] = []
     plain = bool(messages) and isinstance(messages[-1], str)
     for place in range(start, len(messages)):
         message = messages[place]
@@ -55,26 +55,26 @@ def _read_from(messages: Sequence[Any], start: int, roles: Roles) -> list[_Said]
             if isinstance(message, str) != plain:
                 raise InputTypeError("plain strings and messages are mixed; give every message a role, or none")
             if plain:
-                said.append(_Said("user" if (len(messages) - place) % 2 else "bot", message, place))
-            elif _restarts(message):
+                said.append(Said("user" if (len(messages) - place) % 2 else "bot", message, place))
+            elif restarts(message):
                 said.clear()
             else:
-                said.append(_Said(*_read_message(message, roles), place))
+                said.append(Said(*read_message(message, roles), place))
         except InputError as error:
             raise type(error)(f"conversation[{place}]: {error}") from None
     return said
 
 
-def _restarts(message: Any) -> bool:
+def restarts(message: Any) -> bool:
     return bool(field(message, "event") == "restart")
 
 
-def _is_pair(item: Any) -> bool:
+def is_pair(item: Any) -> bool:
     return isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
-def _read_message(message: Any, roles: Roles) -> tuple[Speaker, str]:
-    if _is_pair(message) and not has_body(message):
+def read_message(message: Any, roles: Roles) -> tuple[Speaker, str]:
+    if is_pair(message) and not has_body(message):
         return roles.speaker(message[0]), spoken_text({"content": message[1]})
     if (event := field(message, "event")) is not None:
         text = spoken_text(message) if event in ("user", "bot") else ""
@@ -98,7 +98,7 @@ def _read_message(message: Any, roles: Roles) -> tuple[Speaker, str]:
     return speaker, spoken_text(inner)
 
 
-def _assemble(said: list[_Said], prompt: str | None) -> Conversation:
+def assemble(said: list[Said], prompt: str | None) -> Conversation:
     bot: Speaker = "system" if _system_is_the_bot(said) else "bot"
     turns = (
         Turn("user" if s.speaker == "user" else "bot", s.text, s.place) for s in said if s.speaker in ("user", bot)
@@ -107,7 +107,7 @@ def _assemble(said: list[_Said], prompt: str | None) -> Conversation:
     return Conversation(tuple(merged(turns)), "\n".join(filter(None, prompts)) or None)
 
 
-def _system_is_the_bot(said: list[_Said]) -> bool:
+def _system_is_the_bot(said: list[Said]) -> bool:
     """Research corpora call the bot `system`; there it answers the user, and no other bot speaks."""
     speakers = [s.speaker for s in said if s.speaker != "tool"]
     steps = set(pairwise(speakers))
@@ -137,7 +137,7 @@ def read_candidates(candidates: Any) -> list[Candidate]:
 def _read_candidate(candidate: Any) -> Candidate:
     if isinstance(candidate, str):
         return Candidate(str(candidate))
-    if _is_pair(candidate) and not has_body(candidate):
+    if is_pair(candidate) and not has_body(candidate):
         candidate = {"content": candidate[1]}
     elif candidate is None or isinstance(candidate, list):  # A message's content, passed without the message.
         candidate = {"content": candidate}

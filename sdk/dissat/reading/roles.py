@@ -27,6 +27,9 @@ class Roles:
                 raise InputError(f'role "{name}" is mapped to "{meaning}"; use user, bot, system or tool')
             self._speakers[name.strip().casefold()] = _SPEAKERS[meaning.casefold()]
 
+    def __contains__(self, name: str) -> bool:
+        return name.strip().casefold() in self._speakers
+
     def speaker(self, name: str) -> Speaker:
         try:
             return self._speakers[name.strip().casefold()]

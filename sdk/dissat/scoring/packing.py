@@ -51,6 +51,9 @@ class Packer:
         control = self.layout.control_id
         return Tokens((*ids, control) if self.layout.causal else (control, *ids), truncated, readable)
 
+    def turn(self, text: str) -> Tokens:
+        return self._turn(text, self.layout.turn_tokens)
+
     def reply(self, text: str) -> Tokens:
         return self._turn(text, self.layout.reply_tokens)
 
@@ -62,7 +65,8 @@ class Packer:
         """
         texts = [turn.text for turn in turns[-self.layout.turns :]]
         silent = not turns or turns[-1].role == "bot"
-        kept, room = [], self.layout.context_tokens
+        kept: list[Tokens] = []
+        room = self.layout.context_tokens
         for text in ([""] * silent + texts[::-1])[: self.layout.turns]:
             # The silent turn's one token comes out of the bot's turn, so that the user's before it still fits.
             tokens = self._turn(text, self.layout.turn_tokens - (silent and len(kept) == 1))
@@ -95,8 +99,8 @@ def pack(context: Sequence[Ids], replies: Sequence[Ids], causal: bool) -> dict[s
     token_slots           [reply tokens]      the way back from the padded block to the row
     """
     turns = context[::-1]
-    turn_lengths = [len(turn) for turn in turns]
-    context_length = sum(turn_lengths)
+    turn_lengths = np.array([len(turn) for turn in turns], dtype=np.int64)
+    context_length = turn_lengths.sum()
     lengths = np.array([len(reply) for reply in replies], dtype=np.int64)
     steps = np.arange(lengths.max(), dtype=np.int64)
     mask = steps < lengths[:, None]

@@ -51,7 +51,9 @@ def test_a_conversation_file_with_own_roles(rank, expected, tmp_path):
         ("plain.jsonl", LINE.encode(), []),
         ("windows.jsonl", (LINE + "\n").replace("\n", "\r\n").encode("utf-8-sig"), []),
         ("packed.jsonl.gz", gzip.compress(LINE.encode()), []),
-        ("wide.jsonl", LINE.encode("utf-16"), ["--encoding", "utf-16"]),
+        ("wide.jsonl", LINE.encode("utf-16"), []),
+        ("windows.jsonl", LINE.encode("cp1252"), []),
+        ("mac.jsonl", LINE.encode("mac-roman"), ["--encoding", "mac-roman"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -77,11 +79,11 @@ def test_a_bad_line_stops_the_stream_unless_skipped(rank, tmp_path, monkeypatch,
     monkeypatch.setattr(records, "MAX_RECORD_BYTES", 100_000)
     path = tmp_path / "requests.jsonl"
     path.write_bytes(LINE.encode() + bad + LINE.encode())
-    status, out, err = rank("--stream", path)
+    status, out, err = rank("--stream", path, "--encoding", "utf-8")
     assert (status, len(out.splitlines())) == (2, 1)
     assert "requests.jsonl, line 2: " in err
     assert cause in err
-    status, out, err = rank("--stream", path, "--skip-bad")
+    status, out, err = rank("--stream", path, "--encoding", "utf-8", "--skip-bad")
     assert (status, [json.loads(line)["line"] for line in out.splitlines()]) == (0, [1, 3])
     assert "skipped: 1" in err
 

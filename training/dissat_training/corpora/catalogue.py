@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dissat.errors import InputError, NotFoundError
 from dissat_training.corpora import cases, dialogues, utterances
-from dissat_training.corpora.records import Record
+from dissat_training.corpora.records import Record, Utterance
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,12 @@ def look_up(reference: str) -> tuple[str, str, Corpus]:
     return name, split, corpus
 
 
+def credit(reference: str) -> dict[str, str]:
+    """A corpus's line in a manifest."""
+    corpus = look_up(reference)[2]
+    return {"name": reference, "licence": corpus.licence, "credit": corpus.credit}
+
+
 def load(reference: str, folder: Path) -> list[Record]:
     """Read `name` or `name:split` from `folder/name/`."""
     name, split, corpus = look_up(reference)
@@ -147,3 +153,7 @@ def load(reference: str, folder: Path) -> list[Record]:
         except Exception as error:  # Archives, JSON and CSV each fail in their own way.
             raise InputError(f"{path}: not in the publisher's format ({error!r}); download it again") from error
     return records
+
+
+def load_utterances(reference: str, folder: Path) -> list[Utterance]:
+    return [record for record in load(reference, folder) if isinstance(record, Utterance)]

@@ -8,6 +8,9 @@ from statistics import fmean
 
 from dissat_training.corpora.records import Utterance
 
+# These requests of clinc150 may well be complaints or goodbyes.
+DOUBTFUL_INTENTS = ("goodbye", "repeat", "cancel")
+
 
 def convabuse(path: Path, split: str) -> Iterator[Utterance]:
     """`abusive` is the share of the people who rated the message that found it so."""

@@ -1,4 +1,4 @@
-"""Rank correlation, pair accuracy and bootstrap intervals."""
+"""Rank correlation, average precision, pair accuracy and bootstrap intervals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +36,13 @@ def spearman(first: ArrayLike, second: ArrayLike) -> float:
     return float(np.corrcoef(a, b)[0, 1]) if np.ptp(a) and np.ptp(b) else 0.0
 
 
+def average_precision(truths: ArrayLike, scores: ArrayLike) -> float:
+    """The area under the precision-recall curve, as steps. Equal scores make one step."""
+    _, level = np.unique(-np.asarray(scores, dtype=np.float64), return_inverse=True)
+    hits, counts = np.bincount(level, np.asarray(truths, dtype=np.float64)), np.bincount(level)
+    return float((hits * hits.cumsum() / counts.cumsum()).sum() / max(1, hits.sum()))
+
+
 def pair_outcomes(qualities: Sequence[float], risks: Sequence[float]) -> NDArray[np.float64]:
     """For each pair that people told apart: 1 if the better reply has the lower risk, 0.5 for a tie."""
     better, worse = np.nonzero(np.subtract.outer(qualities, qualities) >= _PAIR_GAP)
@@ -43,12 +50,13 @@ def pair_outcomes(qualities: Sequence[float], risks: Sequence[float]) -> NDArray
     return np.asarray((1 + np.sign(risk[worse] - risk[better])) / 2)
 
 
-def bootstrap(groups: Sequence[NDArray[Any]], statistic: Callable[[NDArray[Any]], float]) -> Estimate:
+def bootstrap(groups: Sequence[NDArray[Any]] | NDArray[Any], statistic: Callable[[NDArray[Any]], float]) -> Estimate:
     """Resamples whole groups, as the rows of one conversation are not independent."""
     rng = np.random.default_rng(0)
-    draws = [
-        statistic(np.concatenate([groups[i] for i in rng.integers(len(groups), size=len(groups))]))
-        for _ in range(_RESAMPLES)
-    ]
+    rows, sizes = np.concatenate(groups), [len(group) for group in groups]
+    draws = []
+    for _ in range(_RESAMPLES):
+        times = np.bincount(rng.integers(len(groups), size=len(groups)), minlength=len(groups))
+        draws.append(statistic(np.repeat(rows, np.repeat(times, sizes), axis=0)))
     low, high = np.percentile(draws, [2.5, 97.5])
-    return Estimate(float(statistic(np.concatenate(groups))), float(low), float(high))
+    return Estimate(float(statistic(rows)), float(low), float(high))

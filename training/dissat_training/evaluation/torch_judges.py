@@ -39,11 +39,13 @@ def _run(kind: Any, name: str, texts: Sequence[Any], read: Callable[[Any, Tensor
     return results
 
 
+def stock_vectors(texts: Sequence[str]) -> dict[str, Tensor]:
+    return _run(AutoModel, EMBEDDER, texts, lambda out, mask: functional.normalize((out[0] * mask[..., None]).sum(1)))
+
+
 def cosine(cases: Sequence[Case]) -> list[list[float]]:
     texts = [text for case in cases for text in (_last_two_turns(case), *(reply.text for reply in case.replies))]
-    vectors = _run(
-        AutoModel, EMBEDDER, texts, lambda out, mask: functional.normalize((out[0] * mask[..., None]).sum(1))
-    )
+    vectors = stock_vectors(texts)
     return [[-float(vectors[_last_two_turns(case)] @ vectors[reply.text]) for reply in case.replies] for case in cases]
 
 

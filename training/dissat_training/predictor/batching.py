@@ -63,7 +63,7 @@ def _table(rows: Sequence[Sequence[float]], width: int) -> Tensor:
     return torch.tensor(rows, dtype=torch.float32).reshape(-1, width)
 
 
-def _padded(rows: Sequence[Any], value: int) -> Tensor:
+def padded(rows: Sequence[Any], value: int) -> Tensor:
     return pad_sequence([torch.as_tensor(row) for row in rows], batch_first=True, padding_value=value)
 
 
@@ -72,7 +72,7 @@ def _turns(contexts: Sequence[Sequence[Ids]], replies: Sequence[Ids], depth: int
     blocks = list(chunks(list({*replies, *(turn for context in contexts for turn in context)}), _BLOCK_SLOTS))
     place = {turn: i for i, turn in enumerate(turn for block in blocks for turn in block)}
     return {
-        "blocks": [_padded(block, -1) for block in blocks],
+        "blocks": [padded(block, -1) for block in blocks],
         "contexts": torch.tensor([[place[turn] for turn in c] + [-1] * (depth - len(c)) for c in contexts]),
         "replies": torch.tensor([place[reply] for reply in replies]),
     }
@@ -86,10 +86,10 @@ def _rows(contexts: Sequence[Sequence[Ids]], replies: Sequence[Sequence[Ids]]) -
         for row, own in zip(packed, replies, strict=True)
     ]
     return {
-        "token_ids": _padded([row["token_ids"] for row in packed], 0),
-        "positions": _padded([row["positions"] for row in packed], 0),
-        "owners": _padded(owners, -1),
-        "ends": _padded([row["reply_slots"].max(axis=1) for row in packed], 0),
+        "token_ids": padded([row["token_ids"] for row in packed], 0),
+        "positions": padded([row["positions"] for row in packed], 0),
+        "owners": padded(owners, -1),
+        "ends": padded([row["reply_slots"].max(axis=1) for row in packed], 0),
     }
 
 

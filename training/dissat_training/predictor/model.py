@@ -6,15 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dissat.errors import InputError
 from dissat.scoring.packing import Layout
+from dissat_training.precision import mixed_precision
 from dissat_training.predictor.heads import LastStateHead, TurnHead
-
-
-def is_causal(config: Any) -> bool:
-    if config.model_type not in ("bert", "gpt2"):
-        raise InputError(f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"')
-    return bool(config.model_type == "gpt2")
 
 
 def form_layer(config: Any) -> int:
@@ -33,13 +27,6 @@ class Predictor(nn.Module):
         self.calibration: Tensor
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
-    def freeze(self, layers: int) -> None:
-        """Fix the embeddings and the lowest layers. A short run would move only the words it happens to see."""
-        b = self.backbone
-        parts = [b.wte, b.wpe, *b.h[:layers]] if self.layout.causal else [b.embeddings, *b.encoder.layer[:layers]]
-        for part in parts:
-            part.requires_grad_(False)
-
     def forward(self, inputs: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
         """Fit and risk logits, for the inputs that `Collator` makes."""
         return self._from_rows(**inputs) if self.layout.causal else self._from_turns(**inputs)
@@ -48,19 +35,21 @@ class Predictor(nn.Module):
         return torch.sigmoid(self.calibration[0] * risk + self.calibration[1])
 
     def _from_turns(self, blocks: Sequence[Tensor], contexts: Tensor, replies: Tensor) -> tuple[Tensor, Tensor]:
-        vectors = torch.cat([self._pooled(block) for block in blocks])
+        with mixed_precision(self.backbone):
+            vectors = torch.cat([self._pooled(block) for block in blocks]).float()
         fit, risk = self.head(vectors[contexts], (contexts >= 0).float(), vectors[replies])
         return fit, risk
 
     def _pooled(self, block: Tensor) -> Tensor:
         mask = block >= 0
         states = self.backbone(block.clamp(min=0), mask.long(), output_hidden_states=True).hidden_states
-        shares = (mask / mask.sum(-1, keepdim=True))[:, None]
-        return torch.cat([shares @ states[-1], shares @ states[form_layer(self.backbone.config)]], -1)[:, 0]
+        shares = (mask / mask.sum(-1, keepdim=True))[..., None]
+        return torch.cat([(shares * states[layer]).sum(1) for layer in (-1, form_layer(self.backbone.config))], -1)
 
     def _from_rows(self, token_ids: Tensor, positions: Tensor, owners: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
         sees = ((owners[:, None, :] == 0) | (owners[:, None, :] == owners[:, :, None])).tril()
-        mask = torch.where(sees, 0.0, torch.finfo(torch.float32).min)[:, None]
-        states = self.backbone(token_ids, attention_mask=mask, position_ids=positions, use_cache=False)[0]
+        mask = torch.where(sees, 0.0, -1e9)[:, None]
+        with mixed_precision(self.backbone):
+            states = self.backbone(token_ids, attention_mask=mask, position_ids=positions, use_cache=False)[0].float()
         fit, risk = self.head(states[torch.arange(len(ends), device=ends.device)[:, None], ends])
         return fit, risk

@@ -1,0 +1,67 @@
+"""An embedder checkpoint to a verified bundle, with its label set and that set's vectors."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from dissat.bundle import GRAPHS, LABELS, Bundle, open_bundle, write_manifest
+from dissat.labelling.embedder import INPUTS, Embedder, Vectors
+from dissat.labelling.index_file import write_index
+from dissat.labelling.label_set import ANY, write_label_set
+from dissat.labelling.neighbours import Exact
+from dissat.runtime import Session
+from dissat.storage import staged_folder
+from dissat_export.architecture import describe
+from dissat_export.attention import SeparateAttention
+from dissat_export.bundling import check_target, write_model
+from dissat_export.checks import Check, fp16_check, require
+from dissat_export.quantize import Activations
+from dissat_export.readout import trace_pooling
+from dissat_training.embedder.model import EmbedderCheckpoint, load_embedder
+
+MEAN_COSINE = 0.99
+VOTE_DRIFT = 0.03
+LEAST_SPREAD = 1e-4
+_SAMPLE = 600
+
+
+def export_embedder(checkpoint_folder: Path, out: Path) -> list[Check]:
+    """Write a bundle to `out`, or raise `VerificationError` and leave `out` as it was."""
+    check_target(out, "embedder")
+    checkpoint = load_embedder(checkpoint_folder)
+    model, keys = checkpoint.model, list(checkpoint.labels.entries)
+    sample = random.Random(0).sample(keys, min(_SAMPLE, len(keys)))
+    seen = Activations(model, describe(model.backbone.config), lambda: checkpoint.embed(sample).numpy())
+    width = seen.outputs.shape[1]
+    with staged_folder(out) as folder:
+        config = write_model(folder, checkpoint, seen, SeparateAttention, trace_pooling(model), INPUTS, ["rows", width])
+        details = {"layout": asdict(model.layout), "dimensions": width, **checkpoint.provenance}
+        write_manifest(folder, "embedder", details)
+        bundle = open_bundle(folder, "embedder")
+        require(checks := [*_verify(bundle, checkpoint, sample, seen.outputs), fp16_check(seen.largest)])
+        embedder = Embedder(bundle, Session(bundle, "cpu", "cpu"))
+        write_label_set(checkpoint.labels, folder / LABELS)
+        write_index(folder / LABELS, embedder.identity, keys, embedder(keys), None)
+        write_manifest(folder, "embedder", details | {"backbone_config": config})
+    return checks
+
+
+def _verify(bundle: Bundle, checkpoint: EmbedderCheckpoint, sample: Sequence[str], expected: Vectors) -> list[Check]:
+    """A language model's vectors all point nearly one way, so a high cosine is not enough: the votes must agree."""
+    marks = np.array([checkpoint.labels.entries[key].counts([ANY]) for key in sample])
+
+    def votes(vectors: Vectors) -> Vectors:
+        return np.asarray(marks[Exact(vectors).search(vectors, bundle.manifest["k"][ANY] + 1)[0][:, 1:]].mean(1))
+
+    checks = [Check("torch: spread of the vectors", float(expected.var(0).sum()), LEAST_SPREAD, True)]
+    for graph in GRAPHS:
+        found = Embedder(bundle, Session(bundle, graph, "cpu"))(sample)
+        cosine, drift = (found * expected).sum(1).mean(), np.abs(votes(found) - votes(expected)).mean()
+        checks += [
+            Check(f"{graph}: mean cosine with torch", float(cosine), MEAN_COSINE, True),
+            Check(f"{graph}: mean difference from torch in the vote for any", float(drift), VOTE_DRIFT),
+        ]
+    return checks

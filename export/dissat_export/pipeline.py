@@ -1,0 +1,121 @@
+"""Logs to a better bundle: label, split, train, export, and compare with the model in use."""
+
+import logging
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+
+from transformers import set_seed
+
+from dissat import DissatLabeller, DissatScorer
+from dissat.bundle import MANIFEST, open_bundle
+from dissat.errors import InputError
+from dissat.hub import locate
+from dissat.logs.entries import LoggedConversation
+from dissat.storage import checksum, staged_folder
+from dissat_export.bundling import check_target
+from dissat_export.checks import VerificationError
+from dissat_export.predictor import export_predictor, from_bundle
+from dissat_training.backbones import DISTILGPT2
+from dissat_training.corpora.records import fingerprint
+from dissat_training.evaluation.judges import through
+from dissat_training.from_logs import comparison, paper, silver
+from dissat_training.from_logs.comparison import Comparison, Table
+from dissat_training.from_logs.fine_tuning import fine_tune, held_out_part, written_cases
+from dissat_training.loop import claim_folder
+from dissat_training.predictor import held_out
+from dissat_training.predictor.checkpoint import Checkpoint
+
+_log = logging.getLogger(__name__)
+# How much of its skill at comparing replies in general a model may trade for knowing one team's users.
+_RANKING_LOSS_ALLOWED = 0.05
+_GENERAL_CASES = 300
+_REPLIES_COMPARED = 4000
+
+
+@dataclass(frozen=True)
+class Plan:
+    paper: bool = False
+    ablations: bool = True
+    rating_scale: tuple[float, ...] = (1, 5)
+    model: str | None = None
+    embedder: str | None = None
+    labels: Path | None = None
+    backbone: str = DISTILGPT2
+    seed: int = 0
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    better: bool
+    verdict: str
+    tables: list[Table]
+
+
+def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcome | None:
+    """Write a bundle to `out` only if it beats `plan.model`. `None` in all but the first process under torchrun."""
+    if plan.rating_scale[0] == plan.rating_scale[1]:
+        raise InputError("--rating-scale takes the worst rating and then the best, such as 1 5")
+    check_target(out, "predictor")
+    old = open_bundle(locate(plan.model, None, "predictor"), "predictor")
+    parts = silver.split(
+        silver.judge(logs, DissatLabeller(plan.embedder, labels=plan.labels), plan.rating_scale, plan.paper)
+    )
+    # It is kept only while a run is unfinished, so that nothing of the conversations stays behind.
+    work = out.resolve().with_name(f"{out.resolve().name}.training")
+    learned = fingerprint(f"{c.key} {c.rating} {sum(c.risks.values()):.1f}" for c in parts.train)
+    claim_folder(work, asdict(plan) | {"model": checksum(old.folder / MANIFEST), "logs": learned})
+    set_seed(plan.seed)
+    tables: list[Table] = []
+    if plan.paper:
+        checkpoint = _paper(parts, plan, work, tables)
+    else:
+        checkpoint = from_bundle(old)
+        checkpoint = checkpoint if fine_tune(checkpoint, parts, plan.seed, plan.steps, work) else None
+    if checkpoint is None:
+        return None
+    checkpoint.sample = held_out.sample(held_out_part(parts.validation))
+    learned_from = [*checkpoint.provenance.get("training_data", ()), {"name": "own logs", "licence": "not stated"}]
+    checkpoint.provenance |= {"training_data": learned_from, "calibrated_on": "own logs"}
+    _log.info("exporting")
+    try:
+        export_predictor(checkpoint, bundle := work / "state of export")
+    except VerificationError as error:
+        outcome = Outcome(False, f"the new model failed its export checks, so {error}", tables)
+    else:
+        _log.info("comparing old and new on the test part")
+        judges = through(DissatScorer(old.folder)), through(DissatScorer(bundle))
+        test = comparison.capped(parts.test, _REPLIES_COMPARED)
+        compared = comparison.compare(*judges, test, written_cases(held=True)[:_GENERAL_CASES])
+        fault = _fault(compared, plan.paper)
+        if not fault:
+            with staged_folder(out) as folder:
+                shutil.copytree(bundle, folder, dirs_exist_ok=True)
+        verdict = f"{fault}; no bundle was written" if fault else f"the new model is better; wrote {out}"
+        outcome = Outcome(not fault, verdict, [*tables, compared.table])
+    shutil.rmtree(work)
+    return outcome
+
+
+def _fault(compared: Comparison, paper: bool) -> str | None:
+    if compared.agreement_gain.low <= 0:
+        return "the new model is no better than the old one on your held-out conversations, beyond chance"
+    # The paper's model never learns to compare replies. Whoever asks for it sees that in the table.
+    if not paper and compared.ranking_gain.value < -_RANKING_LOSS_ALLOWED:
+        return "the new model is no better: it knows your logs, but has become worse at comparing replies"
+    return None
+
+
+def _paper(parts: silver.Split, plan: Plan, work: Path, tables: list[Table]) -> Checkpoint | None:
+    test, risks, full = comparison.capped(parts.test), {}, None
+    for view in paper.VIEWS if plan.ablations else paper.VIEWS[:1]:
+        _log.info("training the paper's model: %s", view)
+        if checkpoint := paper.train_view(view, plan.backbone, parts.train, plan.seed, plan.steps, work):
+            risks[view], full = paper.predictions(checkpoint, view, test), full or checkpoint
+    if full:
+        base_rate = fmean(p for conversation in parts.train for p in conversation.silver.values())
+        tables += [comparison.ablation_table(test, risks, base_rate), comparison.type_table(test, risks["full"])]
+    return full

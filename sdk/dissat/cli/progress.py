@@ -1,0 +1,13 @@
+"""Progress on standard error."""
+
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+
+def progress(items: Iterable[_Item], unit: str) -> Iterable[_Item]:
+    from tqdm import tqdm
+
+    return tqdm(items, unit=f" {unit}", mininterval=0.2 if sys.stderr.isatty() else 15, smoothing=0)

@@ -1,0 +1,1 @@
+"""Labels what users say with types of dissatisfaction."""

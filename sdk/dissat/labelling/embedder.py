@@ -1,0 +1,42 @@
+"""Utterances to unit vectors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dissat.bundle import WEIGHTS, Bundle
+from dissat.runtime import Session
+from dissat.scoring.packing import CHUNK_SLOTS, Ids, pack
+from dissat.scoring.scorer import packer_for
+
+Vectors = NDArray[np.float32]
+
+INPUTS = ("token_ids", "positions", "reply_slots", "token_slots")
+
+
+def equal_lengths(rows: Sequence[Ids], slots: int = CHUNK_SLOTS) -> Iterator[list[Ids]]:
+    """Without padding, a vector does not depend on what else was in its batch."""
+    for length, group in groupby(sorted(set(rows), key=lambda ids: (len(ids), ids)), len):
+        same, size = list(group), max(1, slots // length)
+        yield from (same[start : start + size] for start in range(0, len(same), size))
+
+
+class Embedder:
+    def __init__(self, bundle: Bundle, session: Session) -> None:
+        self._session, self._packer = session, packer_for(bundle)
+        self.dimensions: int = bundle.manifest["dimensions"]
+        # Vectors from other weights are stale.
+        self.identity: str = bundle.manifest["files"][WEIGHTS]
+
+    def __call__(self, texts: Sequence[str], on_unreadable: Callable[[], None] | None = None) -> Vectors:
+        tokens = [self._packer.reply(text) for text in texts]
+        if on_unreadable and not all(t.readable for t in tokens):
+            on_unreadable()
+        found: dict[Ids, Vectors] = {}
+        for batch in equal_lengths([t.ids for t in tokens]):
+            packed = pack([], batch, self._packer.layout.causal)
+            found.update(zip(batch, self._session.run({name: packed[name] for name in INPUTS})[0], strict=True))
+        # Vectors are stored in fp16. Rounding now makes a loaded label set answer as a new one does.
+        return np.array([found[t.ids] for t in tokens], np.float16).reshape(-1, self.dimensions).astype(np.float32)

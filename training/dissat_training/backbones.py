@@ -1,0 +1,66 @@
+"""Pretrained BERT and GPT-2 models, with the tokenizer and layout that the SDK needs for them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from dissat.errors import InputError, NotFoundError
+from dissat.scoring.packing import Layout
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DISTILGPT2 = "distilbert/distilgpt2"
+
+# Eager GPT-2 attention fails on a packed row longer than its positions.
+_ATTENTION = "sdpa"
+_DROPOUTS = ("attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout_prob", "attention_probs_dropout_prob")
+
+
+class Pretrained(NamedTuple):
+    backbone: Any
+    tokenizer: str
+    layout: Layout
+    name: str
+
+
+def is_causal(config: Any) -> bool:
+    if config.model_type not in ("bert", "gpt2"):
+        raise InputError(f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"')
+    return bool(config.model_type == "gpt2")
+
+
+def load_pretrained(name: str, limits: Mapping[str, int]) -> Pretrained:
+    try:
+        config = AutoConfig.from_pretrained(name)
+        causal = is_causal(config)
+        # On a CPU, drawing the dropout masks costs a large share of a step.
+        config.update({setting: 0.0 for setting in _DROPOUTS if hasattr(config, setting)})
+        backbone = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, attn_implementation=_ATTENTION)
+        tokenizer = AutoTokenizer.from_pretrained(name)
+    except OSError as error:
+        raise NotFoundError(f'cannot load the backbone "{name}": {error}') from error
+    control, unknown = (tokenizer.eos_token_id, None) if causal else (tokenizer.cls_token_id, tokenizer.unk_token_id)
+    layout = Layout(causal, control, unknown, **limits)
+    longest = layout.context_tokens + layout.reply_tokens if causal else max(layout.turn_tokens, layout.reply_tokens)
+    if longest > config.max_position_embeddings:
+        raise InputError(f"the limits need {longest} positions, and {name} has {config.max_position_embeddings}")
+    # We insert control tokens ourselves, so none can come from a message.
+    definition = json.loads(tokenizer.backend_tokenizer.to_str())
+    definition.update(added_tokens=[], padding=None, truncation=None, post_processor=None)
+    base = Path(name).name if Path(name).exists() else name
+    return Pretrained(backbone, json.dumps(definition, separators=(",", ":")), layout, base)
+
+
+def untrained(config: Any) -> Any:
+    """A backbone to load saved weights into."""
+    return AutoModel.from_config(config, attn_implementation=_ATTENTION)
+
+
+def freeze(backbone: Any, layers: int) -> None:
+    """Fix the embeddings and the lowest layers. A short run would move only the words it happens to see."""
+    b = backbone
+    for part in [b.wte, b.wpe, *b.h[:layers]] if is_causal(b.config) else [b.embeddings, *b.encoder.layer[:layers]]:
+        part.requires_grad_(False)

@@ -1,0 +1,1 @@
+"""Trains the labeller's embedder."""

@@ -1,0 +1,100 @@
+"""A backbone whose top layer, averaged over an utterance, gives its vector."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dissat.bundle import LABELS
+from dissat.labelling.label_set import LabelSet, read_label_set, write_label_set
+from dissat.scoring.packing import Ids, Layout, Packer, chunks
+from dissat_training.checkpoints import save_model, saved_model
+from dissat_training.precision import mixed_precision
+from dissat_training.predictor.batching import padded
+
+TYPE_WIDTH = 32
+SUBJECT_WIDTH = 96
+# The types' share of a cosine. The rest is the subject's, without which a user's own types could not be told.
+_TYPE_SHARE = 0.7
+_BLOCK_SLOTS = 640
+
+
+class SplitHead(nn.Module):
+    """A vector in two parts: one for the types of dissatisfaction, and one for the subject."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.types, self.subject = nn.Linear(hidden, TYPE_WIDTH), nn.Linear(hidden, SUBJECT_WIDTH)
+
+    def forward(self, means: Tensor) -> Tensor:
+        types, subject = functional.normalize(self.types(means)), functional.normalize(self.subject(means))
+        return torch.cat([_TYPE_SHARE**0.5 * types, (1 - _TYPE_SHARE) ** 0.5 * subject], 1)
+
+
+class _Plain(nn.Module):
+    def forward(self, means: Tensor) -> Tensor:
+        return functional.normalize(means)
+
+
+def blocked(rows: Sequence[Ids]) -> dict[str, Any]:
+    """Distinct rows in blocks of like length, and each row's place among them."""
+    blocks = list(chunks(list(set(rows)), _BLOCK_SLOTS))
+    place = {row: i for i, row in enumerate(row for block in blocks for row in block)}
+    return {"blocks": [padded(block, -1) for block in blocks], "places": torch.tensor([place[row] for row in rows])}
+
+
+class Encoder(nn.Module):
+    def __init__(self, backbone: Any, layout: Layout, split: bool) -> None:
+        super().__init__()
+        self.backbone, self.layout, self.split = backbone, layout, split
+        backbone.pooler = None  # BERT's, which nothing here reads.
+        self.head = SplitHead(backbone.config.hidden_size) if split else _Plain()
+
+    def means(self, blocks: Sequence[Tensor], places: Tensor) -> Tensor:
+        found = []
+        with mixed_precision(self.backbone):
+            for block in blocks:
+                mask = block >= 0
+                states = self.backbone(block.clamp(min=0), attention_mask=mask.long(), use_cache=False)[0]
+                found.append((states * (mask / mask.sum(1, keepdim=True))[..., None]).sum(1))
+        return torch.cat(found).float()[places]
+
+
+@dataclass
+class EmbedderCheckpoint:
+    model: Encoder
+    tokenizer: str
+    labels: LabelSet
+    # Goes into the bundle's manifest: base model, training data, k and held-out figures.
+    provenance: dict[str, Any]
+
+    @property
+    def packer(self) -> Packer:
+        return Packer(self.tokenizer, self.model.layout)
+
+    @torch.no_grad()
+    def means(self, texts: Sequence[str]) -> Tensor:
+        packer = self.packer
+        return self.model.cpu().eval().means(**blocked([packer.reply(text).ids for text in texts]))
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        vectors: Tensor = self.model.cpu().head(self.means(texts))
+        return vectors
+
+    def save(self, folder: Path) -> None:
+        write_label_set(self.labels, folder / LABELS)
+        description = {"layout": asdict(self.model.layout), "split": self.model.split, "provenance": self.provenance}
+        save_model(folder, "embedder", self.model, self.tokenizer, description)
+
+
+def load_embedder(folder: Path) -> EmbedderCheckpoint:
+    with saved_model(folder, "embedder") as saved:
+        model = Encoder(saved.backbone, Layout(**saved.description["layout"]), saved.description["split"])
+        model.load_state_dict(saved.weights)
+        labels = read_label_set(folder / LABELS)
+        return EmbedderCheckpoint(model.eval(), saved.tokenizer, labels, saved.description["provenance"])

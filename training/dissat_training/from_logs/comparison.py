@@ -1,0 +1,109 @@
+"""Figures on the held-out part of a team's logs."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dissat.labelling.label_set import PAPER_TYPES
+from dissat_training.corpora.records import Case, Reply
+from dissat_training.evaluation.measures import Judge
+from dissat_training.evaluation.statistics import Estimate, bootstrap, pair_outcomes, spearman
+from dissat_training.from_logs.silver import Judged
+
+_CONTEXT_TURNS = 32
+_MOST_REPLIES = 10_000
+# See & Manning's Table 4 sets 100 turns of a type beside 100 taken at random.
+_TABLE_4_TURNS = 100
+_FEWEST_OF_A_TYPE = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    rows: list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: Table
+    # New less old.
+    agreement_gain: Estimate
+    ranking_gain: Estimate
+
+
+def capped(conversations: Sequence[Judged], most: int = _MOST_REPLIES) -> list[Judged]:
+    """Whole conversations, taken at random until there are `most` judged replies."""
+    kept, shuffled = [], random.Random(0).sample(conversations, len(conversations))
+    for conversation in shuffled:
+        if most > 0 and conversation.risks:
+            kept.append(conversation)
+            most -= len(conversation.risks)
+    return kept
+
+
+def _correlation(rows: NDArray[Any], column: int = 1) -> float:
+    return spearman(rows[:, 0], rows[:, column])
+
+
+def _squared_error(rows: NDArray[Any], column: int = 1) -> float:
+    return float(np.square(rows[:, 0] - rows[:, column]).mean())
+
+
+def _grouped(conversations: Sequence[Judged], *columns: Sequence[float]) -> list[NDArray[Any]]:
+    """For each conversation, rows of the label and then each model's risk."""
+    rows = np.array([[risk for c in conversations for risk in c.risks.values()], *columns]).T
+    return np.split(rows, np.cumsum([len(conversation.risks) for conversation in conversations])[:-1])
+
+
+def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Sequence[Case]) -> Comparison:
+    cases = [
+        Case(c.turns[max(0, i - _CONTEXT_TURNS) : i], (Reply(c.turns[i].text, 0),))
+        for c in conversations
+        for i in c.risks
+    ]
+    judged = _grouped(conversations, *([row[0] for row in model(cases)] for model in (old, new)))
+    pairs = []
+    for case, *rows in zip(written, old(written), new(written), strict=True):
+        outcomes = [pair_outcomes([reply.quality for reply in case.replies], row) for row in rows]
+        pairs.append(np.array([np.ones_like(outcomes[0]), *outcomes]).T)
+
+    def row(
+        label: str, groups: Sequence[NDArray[Any]], measure: Callable[[NDArray[Any], int], float]
+    ) -> tuple[Any, ...]:
+        rows = np.concatenate(groups)
+        gain = bootstrap(groups, lambda drawn: measure(drawn, 2) - measure(drawn, 1))
+        return label, len(rows), round(measure(rows, 1), 3), round(measure(rows, 2), 3), gain
+
+    table = [
+        row("your logs: Spearman with dissatisfaction", judged, _correlation),
+        row("your logs: squared error", judged, _squared_error),
+        row("general cases: good reply over bad", pairs, lambda rows, column: float(rows[:, column].mean())),
+    ]
+    header = ("held out", "n", "old", "new", "difference (95% interval)")
+    return Comparison(Table(header, table), table[0][-1], table[2][-1])
+
+
+def ablation_table(conversations: Sequence[Judged], risks: Mapping[str, Sequence[float]], base_rate: float) -> Table:
+    count = sum(len(conversation.risks) for conversation in conversations)
+    rows = []
+    for view, found in {**risks, "the base rate": [base_rate] * count}.items():
+        groups = _grouped(conversations, found)
+        rows.append((view, count, f"{bootstrap(groups, _squared_error):.4f}", bootstrap(groups, _correlation)))
+    return Table(("the model reads", "n", "squared error", "Spearman"), rows)
+
+
+def type_table(conversations: Sequence[Judged], risks: Sequence[float]) -> Table:
+    """The paper's Table 4, with the labeller's types in place of an annotator's."""
+    turns = list(zip((c.types[i] for c in conversations for i in c.risks), risks, strict=True))
+    random.Random(0).shuffle(turns)
+    control, rest = turns[:_TABLE_4_TURNS], turns[_TABLE_4_TURNS:]
+    rows = []
+    for name in PAPER_TYPES:
+        typed = [turn for turn in rest if name in turn[0]][:_TABLE_4_TURNS]
+        both = np.array([[(name in types, risk)] for types, risk in (*control, *typed)])
+        rows.append((name, len(typed), bootstrap(both, _correlation) if len(typed) >= _FEWEST_OF_A_TYPE else "too few"))
+    return Table(("type of the next turn", "turns of it", "Spearman with the full model"), rows)

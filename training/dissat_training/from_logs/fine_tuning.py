@@ -1,0 +1,78 @@
+"""Fine-tunes a predictor on judged conversations, without losing what it knows of comparing replies."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, cycle, islice
+from pathlib import Path
+
+from dissat.labelling.labeller import THRESHOLD
+from dissat_training.backbones import freeze
+from dissat_training.corpora.cases import own_cases
+from dissat_training.corpora.records import Case, Dialogue
+from dissat_training.from_logs.silver import Judged, Split
+from dissat_training.loop import Schedule
+from dissat_training.predictor import held_out
+from dissat_training.predictor.checkpoint import Checkpoint
+from dissat_training.predictor.examples import Rating, Stretch, from_case, from_dialogue
+from dissat_training.predictor.mixture import deal, is_held_out
+from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
+from dissat_training.predictor.training import learn
+
+_SOURCE = "logs"
+_BATCH_WORDS = 1200
+# Small logs are read several times over, to reach this many steps.
+_FEWEST_STEPS = 100
+_MOST_PASSES = 8
+_RATING_WEIGHT = 2.0
+_WHOLE_RATING_WEIGHT = 0.3
+# Most errors draw no complaint (See & Manning, section 5.3), so silence is weak evidence that a reply fits.
+_UNCHALLENGED_TRUST = 0.5
+_WORDS_PER_WRITTEN_CASE = 600
+
+
+def written_cases(held: bool) -> list[Case]:
+    """The model-written cases that the shipped model did not, or did, learn from."""
+    share = read_recipe(DEFAULT_RECIPE).held_out
+    cases = (case for path in sorted(DEFAULT_RECIPE.parent.glob("written/*.jsonl")) for case in own_cases(path))
+    return [case for case in cases if is_held_out(case, share) == held]
+
+
+def stretches(conversation: Judged) -> Iterator[Stretch]:
+    dialogue = Dialogue(conversation.turns, conversation.risks, conversation.rating)
+    approved = {conversation.turns[i].text for i, risk in conversation.given.items() if risk < THRESHOLD}
+    for stretch in from_dialogue(dialogue, _SOURCE, _RATING_WEIGHT, {}):
+        examples = []
+        for example in stretch.examples:
+            good = (
+                (text, trust if text in approved else min(trust, _UNCHALLENGED_TRUST)) for text, trust in example.good
+            )
+            whole = (
+                Rating(rated.text, 1 - conversation.rating, _WHOLE_RATING_WEIGHT, f"{_SOURCE} whole")
+                for rated in example.ratings
+                if rated.scale == _SOURCE and conversation.rating is not None
+            )
+            examples.append(replace(example, good=tuple(good), ratings=(*example.ratings, *whole)))
+        yield replace(stretch, examples=tuple(examples))
+
+
+def held_out_part(conversations: Sequence[Judged]) -> Mapping[str, list[Stretch]]:
+    return {_SOURCE: list(chain.from_iterable(map(stretches, conversations)))}
+
+
+def fine_tune(checkpoint: Checkpoint, parts: Split, seed: int, steps: int, folder: Path) -> bool:
+    """True in the first process under torchrun."""
+    own, rng = list(chain.from_iterable(map(stretches, parts.train))), random.Random(seed)
+    batches = len(deal(own, _BATCH_WORDS, checkpoint.model.layout.causal))
+    passes = min(_MOST_PASSES, -(-_FEWEST_STEPS // batches))
+    # Alone, next-turn labels teach a model to read the context and ignore the reply.
+    written = written_cases(held=False)
+    rng.shuffle(written)
+    replayed = islice(cycle(written), passes * batches * _BATCH_WORDS // _WORDS_PER_WRITTEN_CASE)
+    mixed = [*own * passes, *(from_case(case, "written", 1.0) for case in replayed)]
+    rng.shuffle(mixed)
+    freeze(checkpoint.model.backbone, 1)
+    if not learn(checkpoint, mixed, _BATCH_WORDS, Schedule(4e-5, 1e-3, seed, steps, 100), folder):
+        return False
+    held_out.calibrate(checkpoint, _SOURCE, held_out_part(parts.validation)[_SOURCE])
+    return True
