@@ -110,7 +110,12 @@ def bulk(texts: Sequence[str]) -> Rows:
                     writer.writerows(((i // 10, "user", text), (i // 10, "bot", "I see. Tell me more about that.")))
             start = time.perf_counter()
             peak = int(subprocess.check_output([sys.executable, "-c", _CHILD, log, Path(folder, "out.jsonl")]))
-            rows.append((f"dissat label, {count:,} user turns", f"{time.perf_counter() - start:.0f} s, {peak * 1024 / 1e6:.0f} MB"))
+            rows.append(
+                (
+                    f"dissat label, {count:,} user turns",
+                    f"{time.perf_counter() - start:.0f} s, {peak * 1024 / 1e6:.0f} MB",
+                )
+            )
     return rows
 
 

@@ -40,7 +40,7 @@ def save_backbone(kind, folder):
         pieces = tokenizers.ByteLevelBPETokenizer()
         pieces.train_from_iterator(texts, 400, special_tokens=["<|endoftext|>"], show_progress=False)
         tokenizer = transformers.GPT2TokenizerFast(tokenizer_object=tokenizers.Tokenizer.from_str(pieces.to_str()))
-        sizes = {"n_positions": 64, "n_embd": 32, "n_layer": 2, "n_head": 4}
+        sizes = {"n_positions": 80, "n_embd": 32, "n_layer": 2, "n_head": 4}
         model = transformers.GPT2Model(transformers.GPT2Config(len(tokenizer), initializer_range=0.1, **sizes))
     tokenizer.save_pretrained(folder)
     model.save_pretrained(folder)

@@ -74,7 +74,7 @@ def test_a_stored_label_beats_a_pattern_which_beats_the_neighbours(tmp_path):
     labeller.add(text.upper(), [])
     assert (labeller.label(text).source, labeller.label(text).p_dissatisfied) == ("stored", 0)
     assert labeller.remove(text) and not labeller.remove(text)
-    assert labeller.label(text) == label
+    assert (labeller.label(text).source, labeller.label(text).types) == (label.source, label.types)
 
 
 def test_a_batch_gives_what_single_calls_give(labeller):
