@@ -1,4 +1,6 @@
+import contextlib
 import http.server
+import json
 import os
 import threading
 from pathlib import Path
@@ -20,6 +22,20 @@ def scorer():
     from dissat import DissatScorer
 
     return DissatScorer(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def responder_for(scorer):
+    """Makes a responder around a generator, or a list of replies, without loading the models again."""
+    from dissat import DissatLabeller, Responder
+
+    labeller = DissatLabeller(device="cpu")
+
+    def make(generator, **options):
+        function = (lambda messages, n: generator) if isinstance(generator, list) else generator
+        return Responder(function, scorer=scorer, labeller=labeller, **options)
+
+    return make
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +72,34 @@ def server():
         site.url = f"http://127.0.0.1:{site.server_port}"
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         yield site
+        site.shutdown()
+
+
+@pytest.fixture
+def chat_server():
+    """A local chat server. `answer(request)` gives a status and a body, or a list of texts."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            site.requests.append(request | {"path": self.path, "key": self.headers["Authorization"]})
+            answer = site.answer(request)
+            if isinstance(answer, list):
+                choices = [{"message": {"role": "assistant", "content": t}, "finish_reason": "stop"} for t in answer]
+                answer = 200, {"choices": choices}
+            with contextlib.suppress(ConnectionError):
+                self.send_response(answer[0])
+                self.end_headers()
+                self.wfile.write(answer[1] if isinstance(answer[1], bytes) else json.dumps(answer[1]).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
+        site.requests, site.over, site.url = [], threading.Event(), f"http://127.0.0.1:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        yield site
+        site.over.set()
         site.shutdown()
 
 

@@ -6,6 +6,7 @@ import random
 import tokenizers
 import transformers
 
+from dissat_export.generator.bundle import export_generator
 from dissat_export.predictor import export_predictor
 from dissat_training.predictor.recipe import read_recipe
 from dissat_training.predictor.training import train_predictor
@@ -46,6 +47,29 @@ def save_backbone(kind, folder):
     model.save_pretrained(folder)
 
 
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def save_language_model(kind, folder):
+    """A GPT-2 without a chat template, or a Llama or Qwen with one."""
+    transformers.set_seed(0)
+    pieces = tokenizers.ByteLevelBPETokenizer()
+    controls = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+    pieces.train_from_iterator(map(json.dumps, cases(50)), 400, special_tokens=controls, show_progress=False)
+    tokenizer = transformers.GPT2TokenizerFast(tokenizer_object=tokenizers.Tokenizer.from_str(pieces.to_str()))
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"max_position_embeddings": 400, "initializer_range": 0.2}
+    if kind != "gpt2":
+        tokenizer.chat_template = CHAT_TEMPLATE
+        sizes |= {"num_key_value_heads": 2, "intermediate_size": 48}
+    tokenizer.save_pretrained(folder)
+    config = transformers.AutoConfig.for_model(kind, **sizes)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+
+
 class TinyModels:
     def __init__(self, folder):
         self.folder = folder
@@ -79,4 +103,16 @@ class TinyModels:
         out = self.folder / f"{kind}-bundle"
         if not out.exists():
             export_predictor(self.checkpoint(kind), out)
+        return out
+
+    def language_model(self, kind):
+        out = self.folder / f"{kind}-language"
+        if not out.exists():
+            save_language_model(kind, out)
+        return out
+
+    def generator(self, kind):
+        out = self.folder / f"{kind}-generator"
+        if not out.exists():
+            export_generator(str(self.language_model(kind)), out)
         return out

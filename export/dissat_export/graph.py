@@ -31,6 +31,12 @@ class Graph:
         self._nodes.append(helper.make_node(kind, inputs, outputs, name, **attributes))
         return outputs
 
+    def name(self, value: str, name: str) -> str:
+        """Rename the latest node's output, for the graph's own outputs."""
+        outputs = self._nodes[-1].output
+        outputs[list(outputs).index(value)] = name
+        return name
+
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
         array = np.asarray(value, dtype)
         name = f"{array.dtype}{array.tolist()}"

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from dissat_export.architecture import Architecture
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. Weights of 7 bits cannot overflow that.
-_WEIGHT_LEVELS = 63
-_EMBEDDING_LEVELS = 127
+WEIGHT_LEVELS = 63
+EMBEDDING_LEVELS = 127
 _TINY = 1e-5
 
 
@@ -44,27 +44,27 @@ class Activations:
         self.largest = max(self.largest, peaks.max().item(), output.abs().max().item())
 
 
-def _rounded(matrix: Tensor, axis: int, levels: int) -> tuple[Tensor, Tensor]:
+def rounded(matrix: Tensor, axis: int, levels: int) -> tuple[Tensor, Tensor]:
     scale = matrix.abs().amax(axis, keepdim=True).clamp(min=_TINY) / levels
     return (matrix / scale).round().to(torch.int8), scale.squeeze(axis)
 
 
-def _coarse(values: Tensor) -> Tensor:
+def coarse(values: Tensor) -> Tensor:
     """Round up to a quarter of an octave, so that another machine's sums are likely to give the same bytes."""
     return torch.exp2((4 * values.clamp(min=_TINY).log2()).ceil() / 4)
 
 
 def _smoothing(peaks: Tensor, weights: Tensor) -> Tensor:
     """A few input channels are far larger than the rest. Move half of that imbalance into the weights."""
-    peaks = _coarse(peaks)
-    balance = (_coarse(weights.abs().amax(1)) / peaks).sqrt()
+    peaks = coarse(peaks)
+    balance = (coarse(weights.abs().amax(1)) / peaks).sqrt()
     return balance / (balance * peaks).max()
 
 
 def quantize(model: nn.Module, architecture: Architecture, seen: Activations) -> dict[str, NDArray[Any]]:
     tensors = dict(model.state_dict())
     words = f"{architecture.words}.weight"
-    tensors[words], tensors[f"{architecture.words}.scale"] = _rounded(tensors[words], 1, _EMBEDDING_LEVELS)
+    tensors[words], tensors[f"{architecture.words}.scale"] = rounded(tensors[words], 1, EMBEDDING_LEVELS)
     for layer in architecture.layers:
         matrices = {name: tensors[f"{name}.weight"] for name in layer.linears}
         if not architecture.causal:
@@ -74,7 +74,7 @@ def quantize(model: nn.Module, architecture: Architecture, seen: Activations) ->
             tensors[f"{group[0]}.smoothing"] = smoothing
             matrices |= {name: matrices[name] / smoothing[:, None] for name in group}
         for name, matrix in matrices.items():
-            tensors[f"{name}.weight"], tensors[f"{name}.scale"] = _rounded(matrix, 0, _WEIGHT_LEVELS)
+            tensors[f"{name}.weight"], tensors[f"{name}.scale"] = rounded(matrix, 0, WEIGHT_LEVELS)
     return {name: np.asarray(tensor) for name, tensor in tensors.items()}
 
 

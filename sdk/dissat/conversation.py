@@ -34,3 +34,10 @@ def alternating(texts: list[str], last: Role = "user") -> tuple[Turn, ...]:
     """Give roles to texts that take turns, counting back from the last."""
     other: Role = "bot" if last == "user" else "user"
     return tuple(Turn(last if (len(texts) - i) % 2 else other, text, i) for i, text in enumerate(texts))
+
+
+def as_messages(conversation: Conversation) -> list[dict[str, str]]:
+    """In OpenAI's form, with the system prompt first."""
+    said = [("user" if turn.role == "user" else "assistant", turn.text) for turn in conversation.turns]
+    prompt = [("system", conversation.system)] if conversation.system else []
+    return [{"role": role, "content": text} for role, text in prompt + said]

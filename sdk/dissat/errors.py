@@ -29,6 +29,14 @@ class DownloadError(DissatError, OSError):
     """A hub model or a corpus could not be fetched."""
 
 
+class ServerError(DissatError, OSError):
+    """A generator's server could not be reached, or gave no usable answer."""
+
+
+class ServerTimeoutError(ServerError, TimeoutError):
+    """A generator's server did not answer in time."""
+
+
 class DeviceError(DissatError, RuntimeError):
     """The requested device cannot run the model."""
 
@@ -36,9 +44,10 @@ class DeviceError(DissatError, RuntimeError):
 class MissingExtraError(DissatError, ImportError):
     """A feature needs an optional dependency."""
 
-    def __init__(self, extra: str, module: str | None) -> None:
-        super().__init__(extra, module)
+    def __init__(self, extra: str, module: str | None, advice: str = "") -> None:
+        super().__init__(extra, module, advice)
 
     def __str__(self) -> str:
-        extra, module = self.args
-        return f'this needs {module}, from the "{extra}" extra: in the dissat checkout, run pip install ".[{extra}]"'
+        extra, module, advice = self.args
+        cure = f'this needs {module}, from the "{extra}" extra: in the dissat checkout, run pip install ".[{extra}]"'
+        return f"{cure}. {advice}" if advice else cure

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tokenizers
 
 from dissat.normalising import normalise
 
 # Text is cut to this many characters per allowed token before any other work is done on it.
-_CHARACTERS_PER_TOKEN = 10
+CHARACTERS_PER_TOKEN = 10
 _WORD = re.compile(r"[^\W\d_]+")
 _LAST_LATIN = "\u024f"
 # Jargon, code and addresses fall into scraps too, but rarely come without one of these.
@@ -22,18 +22,22 @@ class Tokens(NamedTuple):
     readable: bool
 
 
+def compiled(definition: str) -> Any:
+    tokenizer = tokenizers.Tokenizer.from_str(definition)
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class Tokenizer:
     """Takes a `tokenizer.json` without added tokens, so that `[SEP]` in a message is ordinary text."""
 
     def __init__(self, definition: str, unknown_id: int | None = None) -> None:
-        tokenizer = tokenizers.Tokenizer.from_str(definition)
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizer = compiled(definition)
         self._unknown_id = unknown_id
 
     def encode(self, text: str, limit: int) -> Tokens:
         """At most `limit` tokens: of a longer text, its opening and its end."""
         text = text.strip()
-        reach = limit * _CHARACTERS_PER_TOKEN // 2
+        reach = limit * CHARACTERS_PER_TOKEN // 2
         cut = len(text) > 2 * reach
         text = normalise(f"{text[:reach]} {text[-reach:]}" if cut else text)
         ids = self._tokenizer.encode(text).ids

@@ -11,8 +11,8 @@ from dissat.cli import main
 from dissat.conversation import Conversation, alternating
 from dissat.errors import InputError
 from dissat_export import quantize
-from dissat_export.predictor import export_predictor
 from dissat_export.checks import VerificationError
+from dissat_export.predictor import export_predictor
 from dissat_training.corpora.records import Case, Reply
 from dissat_training.predictor.checkpoint import load_checkpoint
 

@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+import torch
 from tiny_models import FILLER, FRUIT
 
 from dissat import DissatLabeller, DissatScorer, Logs
@@ -86,7 +87,8 @@ def test_the_papers_shared_rows_give_what_the_sdk_packs(tiny):
 
 def test_thumbs_and_ratings_are_used(tmp_path):
     (tmp_path / "log.csv").write_text(
-        "chat,user,bot,thumbs,rating\n1,hi,Hello,0,9\n1,thanks so much for that. bye,Bye,1,9\n2,hi,Hello,,0\n2,hm,Eh,,10\n"
+        "chat,user,bot,thumbs,rating\n1,hi,Hello,0,9\n1,thanks so much for that. bye,Bye,1,9\n"
+        "2,hi,Hello,,0\n2,hm,Eh,,10\n"
     )
     first, second = silver.judge(Logs(tmp_path / "log.csv"), DissatLabeller(), (0, 10), paper=False)
     assert (first.given, first.rating, second.given) == ({1: 1, 3: 0}, 0.9, {1: 1, 3: 0})

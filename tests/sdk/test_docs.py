@@ -1,26 +1,29 @@
 import doctest
+import importlib
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-import dissat.labelling.labeller
-import dissat.normalising
-import dissat.scoring.scorer
 from dissat.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT / "sdk").with_suffix("").parts)
+    for path in sorted((ROOT / "sdk").rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
 
 
 def examples(pattern):
     return [found for page in PAGES for found in re.findall(pattern, page.read_text(encoding="utf-8"))]
 
 
-@pytest.mark.parametrize("module", [dissat.normalising, dissat.labelling.labeller, dissat.scoring.scorer])
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
+    failed, attempted = doctest.testmod(importlib.import_module(module))
     assert attempted and not failed
 
 

@@ -47,11 +47,19 @@ def load_pretrained(name: str, limits: Mapping[str, int]) -> Pretrained:
     longest = layout.context_tokens + layout.reply_tokens if causal else max(layout.turn_tokens, layout.reply_tokens)
     if longest > config.max_position_embeddings:
         raise InputError(f"the limits need {longest} positions, and {name} has {config.max_position_embeddings}")
-    # We insert control tokens ourselves, so none can come from a message.
+    return Pretrained(backbone, bare_definition(tokenizer), layout, public_name(name))
+
+
+def bare_definition(tokenizer: Any) -> str:
+    """We insert control tokens ourselves, so none can come from a message."""
     definition = json.loads(tokenizer.backend_tokenizer.to_str())
     definition.update(added_tokens=[], padding=None, truncation=None, post_processor=None)
-    base = Path(name).name if Path(name).exists() else name
-    return Pretrained(backbone, json.dumps(definition, separators=(",", ":")), layout, base)
+    return json.dumps(definition, separators=(",", ":"))
+
+
+def public_name(model: str) -> str:
+    """A manifest holds no path of the machine that made it."""
+    return Path(model).resolve().name if Path(model).exists() else model
 
 
 def untrained(config: Any) -> Any:

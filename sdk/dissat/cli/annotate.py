@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dissat.cli.options import Commands, add_logs, add_model, given_logs, report_skipped
 from dissat.cli.progress import progress
+from dissat.cli.table import shown
 from dissat.errors import InputError
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.labelling.offers import Offer, offers
@@ -52,12 +53,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _shown(text: str) -> str:
-    """On one line, and without the control characters that would drive the terminal."""
-    text = " ".join(text.split())
-    return "".join(c if c.isprintable() else "\ufffd" for c in text[:_SHOWN]) + "…" * (len(text) > _SHOWN)
-
-
 def _ask(labeller: DissatLabeller, waiting: list[Offer], answered: list[Offer], path: Path) -> bool:
     """One question. False to quit."""
     offer, types = waiting[-1], labeller.types
@@ -65,8 +60,8 @@ def _ask(labeller: DissatLabeller, waiting: list[Offer], answered: list[Offer], 
     guess = [name for name in types if label.types[name] >= THRESHOLD]
     print("\n" + "  ".join(f"{number} {name}" for number, name in enumerate(types, 1)) + f"\n{_KEYS}\n")
     if offer.after:
-        print(f"  bot:  {_shown(offer.after)}")
-    print(f"  user: {_shown(offer.text)}\n\nseen: {offer.count}; guess: {', '.join(guess) or 'none'}")
+        print(f"  bot:  {shown(offer.after, _SHOWN)}")
+    print(f"  user: {shown(offer.text, _SHOWN)}\n\nseen: {offer.count}; guess: {', '.join(guess) or 'none'}")
     answer = input("> ").strip()
     match answer.lower():
         case "q" | "quit":

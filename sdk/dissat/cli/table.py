@@ -1,6 +1,13 @@
-"""Tables for people. They are also valid Markdown."""
+"""Text and tables for people. The tables are also valid Markdown."""
 
 from collections.abc import Sequence
+
+
+def shown(text: str, limit: int | None = None) -> str:
+    """On one line, and without the control characters that would drive the terminal."""
+    text = " ".join(text.split())
+    cut = text[:limit]
+    return "".join(c if c.isprintable() else "\ufffd" for c in cut) + "…" * (cut != text)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

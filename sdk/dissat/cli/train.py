@@ -24,6 +24,8 @@ from dissat.errors import InputError
 
 _PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
 with 1. Without, trains a checkpoint by a recipe. Run it again to resume."""
+_GENERATOR = """Fine-tunes a causal model (default: distilgpt2) on the bot's turns in LOGS, which may be files of
+EmpatheticDialogues. Without LOGS, it reads that corpus from --data. Run it again to resume."""
 
 
 def register(commands: Commands) -> None:
@@ -35,22 +37,27 @@ def register(commands: Commands) -> None:
     parser.add_argument("--embedder", metavar="BUNDLE", help="the labeller's (default: the shipped one)")
     parser.add_argument("--rating-scale", nargs=2, type=float, default=(1, 5), metavar=("WORST", "BEST"))
     parser.add_argument("--no-ablations", action="store_true", help="of --recipe paper, train the full model only")
+    add_labels(parser)
     parser.set_defaults(run=_predictor)
 
     parser = kinds.add_parser("embedder", help="the model behind label", description="Run it again to resume.")
     _add_shared(parser, "for the checkpoint")
     parser.add_argument("--recipe", choices=("contrastive", "paper"), default="contrastive")
     parser.add_argument("--no-corpora", action="store_true", help="learn without the public corpora")
+    add_labels(parser)
     parser.set_defaults(run=_embedder)
+
+    parser = kinds.add_parser("generator", help="a model that writes replies", description=_GENERATOR)
+    _add_shared(parser, "for the model")
+    parser.set_defaults(run=_generator)
 
 
 def _add_shared(parser: argparse.ArgumentParser, out: str) -> None:
     add_logs(parser, "*")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help=out)
-    parser.add_argument("--backbone", metavar="MODEL", help="a BERT or GPT-2 model's folder or hub id")
+    parser.add_argument("--backbone", metavar="MODEL", help="the pretrained model's folder or hub id")
     parser.add_argument("--steps", type=int, metavar="N", help="train for N steps, not the recipe's passes")
     parser.add_argument("--seed", type=int, metavar="N")
-    add_labels(parser)
     add_data(parser)
     add_json(parser)
 
@@ -128,4 +135,24 @@ def _embedder(args: argparse.Namespace) -> int:
         print(json.dumps({"checkpoint": str(args.out), "k": k, "leave_one_out_auprc": areas}))
     else:
         print_table(("type", "k", "leave-one-out AUPRC"), [(name, k[name], areas[name]) for name in k])
+    return 0
+
+
+def _generator(args: argparse.Namespace) -> int:
+    logs, changes = given_logs(args), _given(args)
+    with needs_extra("train"):
+        from dissat_training.generator.training import EMPATHETIC, Settings, from_corpus, from_files, train_generator
+
+    if not args.logs:
+        fetch_corpora(args, [EMPATHETIC])
+    material = from_files(logs, args.encoding) if args.logs else from_corpus(args.data)
+    report_skipped(logs)
+    figures = train_generator(Settings(**changes), material, args.out)
+    if figures is None:  # Not the first process under torchrun.
+        return 0
+    if args.json:
+        print(json.dumps({"model": str(args.out), "perplexity": {name: asdict(f) for name, f in figures.items()}}))
+    else:
+        rows = [(name, f"{figure:.1f}") for name, figure in figures.items()]
+        print_table(("on held-out replies", "perplexity (95% interval)"), rows)
     return 0

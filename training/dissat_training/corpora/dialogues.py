@@ -7,7 +7,7 @@ import re
 import tarfile
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
@@ -113,10 +113,13 @@ def sgd(path: Path, split: str) -> Iterator[Dialogue]:
 
 def empathetic_dialogues(path: Path, split: str) -> Iterator[Dialogue]:
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
-        rows = (row for row in csv.DictReader(file) if row["Type"] == "utterance")
-        for _, log in groupby(rows, key=lambda row: row["Dialog_ID"]):
-            said = enumerate(log)
-            yield Dialogue(tuple(Turn(_SPEAKERS[r["Actor"] == "listener"], r["Text"], i) for i, r in said))
+        yield from empathetic_rows(file)
+
+
+def empathetic_rows(lines: Iterable[str]) -> Iterator[Dialogue]:
+    rows = (row for row in csv.DictReader(lines) if row["Type"] == "utterance")
+    for _, log in groupby(rows, key=lambda row: row["Dialog_ID"]):
+        yield Dialogue(tuple(Turn(_SPEAKERS[r["Actor"] == "listener"], r["Text"], i) for i, r in enumerate(log)))
 
 
 def abc_eval(path: Path, split: str) -> Iterator[Dialogue]:

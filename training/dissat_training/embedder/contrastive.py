@@ -15,6 +15,7 @@ from dissat_training.embedder.model import SUBJECT_WIDTH, TYPE_WIDTH, EmbedderCh
 
 BATCH = 128
 _TEMPERATURE = 0.1
+_DOUBT = 0.02
 _UNION_WEIGHT = 1.5
 _SUBJECT_WEIGHT = 1.0
 _MARKS = re.compile(r"[.,!?']")
@@ -33,7 +34,10 @@ class ContrastiveLearner(nn.Module):
         yes, no = marks * known, (1 - marks) * known
         agreeing = torch.where(marks > 0, nearness @ yes, nearness @ no)
         has_peer = torch.where(marks > 0, yes.sum(0), no.sum(0)) > 1
-        losses = (known * has_peer * -((agreeing + 1e-9) / (nearness @ known + 1e-9)).log()).mean(0)
+        share = ((agreeing + 1e-9) / (nearness @ known + 1e-9)).clamp(max=1 - 1e-6)
+        # Labels err. Without allowing for that, every utterance lands deep in one cluster and no vote is ever split.
+        doubt = functional.pad(torch.full_like(marks[:, -2:], _DOUBT), (marks.shape[1] - 2, 0))
+        losses = (known * has_peer * -((1 - doubt) * share.log() + doubt * (1 - share).log())).mean(0)
         # The subject part keeps to what the pretrained encoder knew. An altered text has no such target.
         drift = subjects.norm(dim=1) - (functional.normalize(vectors[:, TYPE_WIDTH:]) * subjects).sum(1)
         return {"loss": losses[:-2].sum() + _UNION_WEIGHT * losses[-2:].mean() + _SUBJECT_WEIGHT * drift.mean()}
@@ -59,16 +63,16 @@ class ContrastiveBatches(torch.utils.data.Dataset[dict[str, Any]]):
     ) -> None:
         self._packer, self._lessons, self._subjects, self._seed = checkpoint.packer, lessons, subjects, seed
         self._types = sorted({name for lesson in lessons for name in lesson.entry.types})
-        self._harmless = [entry.text for entry, only in lessons if not entry.types and not only]
-        rng = random.Random(seed)
-        self._order = [i for _ in range(passes) for i in rng.sample(range(len(lessons)), len(lessons))]
+        self._harmless = [x.entry.text for x in lessons if not (x.entry.types or x.only or x.once)]
+        self._order = [i for i, lesson in enumerate(lessons) for _ in range(1 if lesson.once else passes)]
+        random.Random(seed).shuffle(self._order)
 
     def __len__(self) -> int:
         return max(1, len(self._order) // BATCH)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         rng, chosen = random.Random(f"{self._seed} {index}"), self._order[index * BATCH : (index + 1) * BATCH]
-        lessons = [self._lessons[i] for i in chosen]
+        lessons = [(self._lessons[i].entry, self._lessons[i].only) for i in chosen]
         texts = [self._varied(entry.text, rng) for entry, _ in lessons]
         marks = [[*(name in e.types for name in self._types), e.counts([ANY]), e.counts(None)] for e, _ in lessons]
         known = [

@@ -1,7 +1,7 @@
 """The labelled utterances that the contrastive recipe learns from, beside a part of the label set."""
 
 import json
-import random
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +16,16 @@ CORPORA = (*CHAT_CORPORA, "convabuse:train", "clinc150:train")
 MEASURED = ("convabuse:test", "clinc150:test")
 
 _RECIPES = Path(__file__).parent.parent / "recipes"
-_REQUESTS = 2500
+# A "no" that calls something wrong may be a complaint.
+_VERDICT = re.compile("wrong|correct|right|true|false|fact|valid|accura|lie|fake|erro")
 
 
 class Lesson(NamedTuple):
     entry: Entry
     # The one type that was judged, where the others were not.
     only: str | None = None
+    # Plentiful and easy, so one pass over it will do.
+    once: bool = False
 
 
 def written() -> list[Lesson]:
@@ -56,8 +59,8 @@ def _abuse(rated: Iterable[Utterance]) -> Iterator[Lesson]:
 
 
 def _requests(data: Path) -> Iterator[Lesson]:
-    # "no" holds "that is wrong".
-    plain = [
-        u for u in load_utterances("clinc150:train", data) if u.labels.keys().isdisjoint((*DOUBTFUL_INTENTS, "no"))
-    ]
-    return (Lesson(Entry(u.text, ())) for u in random.Random(0).sample(plain, min(_REQUESTS, len(plain))))
+    for request in load_utterances("clinc150:train", data):
+        if request.labels.keys().isdisjoint(DOUBTFUL_INTENTS) and not (
+            "no" in request.labels and _VERDICT.search(request.text)
+        ):
+            yield Lesson(Entry(request.text, ()), once=True)

@@ -19,7 +19,7 @@ from dissat_training.predictor.batching import padded
 TYPE_WIDTH = 32
 SUBJECT_WIDTH = 96
 # The types' share of a cosine. The rest is the subject's, without which a user's own types could not be told.
-_TYPE_SHARE = 0.7
+_TYPE_SHARE = 0.55
 _BLOCK_SLOTS = 640
 
 

@@ -1,0 +1,1 @@
+"""A causal language model to a verified bundle with a key-value cache."""

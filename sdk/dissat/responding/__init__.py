@@ -1,0 +1,1 @@
+"""Samples replies, drops the bad ones and chooses one."""

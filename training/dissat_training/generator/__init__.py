@@ -1,0 +1,1 @@
+"""Fine-tunes a causal language model to give the bot's turns."""

@@ -1,0 +1,48 @@
+"""EmpatheticDialogues in files that the user names: the publisher's CSV, or the copy with one file per emotion."""
+
+import csv
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from dissat.conversation import Conversation, Turn, merged
+from dissat.errors import InputError
+from dissat.reading.records import STANDARD_INPUT, check_text, located, opened
+from dissat_training.corpora.dialogues import empathetic_rows
+
+_PUBLISHERS = {"conv_id", "utterance_idx", "utterance"}
+_PER_EMOTION = {"Dialog_ID", "Type", "Actor", "Text"}
+
+
+def _columns(path: Path, encoding: str | None) -> set[str]:
+    with opened(path, encoding) as file:
+        return {name.strip('"') for name in file.readline(1000).strip().split(",")}
+
+
+def is_empathetic(path: Path, encoding: str | None) -> bool:
+    return path != STANDARD_INPUT and any(_columns(path, encoding) >= names for names in (_PUBLISHERS, _PER_EMOTION))
+
+
+def read_empathetic(path: Path, encoding: str | None) -> list[Conversation]:
+    """The speaker is the user, and the listener the bot."""
+    if _columns(path, encoding) >= _PER_EMOTION:
+        with opened(path, encoding) as file:
+            return [Conversation(tuple(merged(dialogue.turns))) for dialogue in empathetic_rows(file)]
+    rows = sorted(_publishers_rows(path, encoding))
+    return [
+        Conversation(tuple(merged(Turn("user" if index % 2 else "bot", text) for _, index, text in said)))
+        for _, said in groupby(rows, key=lambda row: row[0])
+    ]
+
+
+def _publishers_rows(path: Path, encoding: str | None) -> Iterator[tuple[str, int, str]]:
+    with opened(path, encoding) as file:
+        # Nothing is quoted there, and a stray quotation mark would swallow the following rows.
+        names = file.readline().strip().replace('"', "").split(",")
+        reader = csv.DictReader(file, names, quoting=csv.QUOTE_NONE)
+        for row in reader:
+            with located(f"{path}, line {reader.line_num + 1}"):
+                if any(row[name] is None for name in _PUBLISHERS) or not row["utterance_idx"].isdecimal():
+                    raise InputError("expected a conv_id, a whole number as utterance_idx, and an utterance")
+                check_text(row["utterance"])
+            yield row["conv_id"], int(row["utterance_idx"]), row["utterance"].replace("_comma_", ",")
