@@ -61,7 +61,10 @@ def write_model(
         graph.include(readout, {"top": states[-1], "middle": states[form_layer(config)]})
         model = graph.model(
             [helper.make_tensor_value_info(name, TensorProto.INT64, INPUTS[name]) for name in inputs],
-            [helper.make_tensor_value_info(readout.output[0].name, TensorProto.FLOAT, output_shape)],
+            [
+                helper.make_tensor_value_info(output.name, TensorProto.FLOAT, shape)
+                for output, shape in zip(readout.output, (output_shape, ["turns", "width"]), strict=False)
+            ],
         )
         (folder / GRAPHS[device]).write_bytes(model.SerializeToString())
     (folder / TOKENIZER).write_bytes(checkpoint.tokenizer.encode())

@@ -11,7 +11,6 @@ from transformers import set_seed
 
 from dissat import DissatLabeller, DissatScorer
 from dissat.bundle import MANIFEST, open_bundle
-from dissat.errors import InputError
 from dissat.hub import locate
 from dissat.logs.entries import LoggedConversation
 from dissat.storage import checksum, staged_folder
@@ -32,7 +31,6 @@ _log = logging.getLogger(__name__)
 # How much of its skill at comparing replies in general a model may trade for knowing one team's users.
 _RANKING_LOSS_ALLOWED = 0.05
 _GENERAL_CASES = 300
-_REPLIES_COMPARED = 4000
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,6 @@ class Outcome:
 
 def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcome | None:
     """Write a bundle to `out` only if it beats `plan.model`. `None` in all but the first process under torchrun."""
-    if plan.rating_scale[0] == plan.rating_scale[1]:
-        raise InputError("--rating-scale takes the worst rating and then the best, such as 1 5")
     check_target(out, "predictor")
     old = open_bundle(locate(plan.model, None, "predictor"), "predictor")
     parts = silver.split(
@@ -88,7 +84,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     else:
         _log.info("comparing old and new on the test part")
         judges = through(DissatScorer(old.folder)), through(DissatScorer(bundle))
-        test = comparison.capped(parts.test, _REPLIES_COMPARED)
+        test = comparison.capped(parts.test)
         compared = comparison.compare(*judges, test, written_cases(held=True)[:_GENERAL_CASES])
         fault = _fault(compared, plan.paper)
         if not fault:

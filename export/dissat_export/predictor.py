@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 from onnx import numpy_helper
 from transformers import AutoConfig
 
@@ -48,12 +50,17 @@ def export_predictor(source: Path | Checkpoint, out: Path, cases: Sequence[Case]
     return checks
 
 
-def from_bundle(bundle: Bundle) -> Checkpoint:
-    """The bundle's model in torch, with its weights as rounded, to train further."""
-    graph = onnx.load(bundle.file(GRAPHS["cpu"])).graph
+def stored_tensors(path: Path) -> dict[str, NDArray[Any]]:
+    graph = onnx.load(path).graph
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     # torch keeps one of several equal parameters, and names the others through an Identity.
     stored |= {n.output[0]: stored[n.input[0]] for n in graph.node if n.op_type == "Identity" and n.input[0] in stored}
+    return stored
+
+
+def from_bundle(bundle: Bundle) -> Checkpoint:
+    """The bundle's model in torch, with its weights as rounded, to train further."""
+    stored = stored_tensors(bundle.file(GRAPHS["cpu"]))
     config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
     model = Predictor(untrained(config), packer_for(bundle).layout)
     tensors = dequantize(stored, describe(config))

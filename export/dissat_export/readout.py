@@ -7,6 +7,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from dissat.monitoring.inputs import TURN_VECTORS
 from dissat.scoring.packing import pack
 from dissat_export.graph import OPSET
 from dissat_training.embedder.model import Encoder
@@ -24,8 +25,8 @@ class _Readout(nn.Module):
         self.calibration: Tensor
         self.register_buffer("calibration", model.calibration)
 
-    def forward(self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor) -> Tensor:
-        ends = reply_slots.float().amax(1).long()
+    def forward(self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor) -> list[Tensor]:
+        ends, vectors = reply_slots.float().amax(1).long(), []
         if self.layout.causal:
             risk = self.head(top[ends])[1]
         else:
@@ -37,7 +38,8 @@ class _Readout(nn.Module):
             members = torch.cat([in_turn, in_reply])
             sums = torch.cat([members @ top, members @ middle], 1)
             risk = self.head(sums[None, :depth], in_turn.amax(1)[None], sums[depth:])[1][0]
-        return torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK)
+            vectors = [sums]  # The monitor reads them.
+        return [torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK), *vectors]
 
 
 def trace_readout(model: Predictor) -> onnx.GraphProto:
@@ -46,7 +48,7 @@ def trace_readout(model: Predictor) -> onnx.GraphProto:
     inputs = {"top": torch.ones(size), "middle": torch.ones(size)}
     inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots")}
     axes = {"top": ["tokens"], "middle": ["tokens"], "context_ages": ["context_tokens"], "reply_slots": _SLOTS}
-    return _trace(_Readout(model), inputs, axes, "p_dissatisfied")
+    return trace(_Readout(model), inputs, axes, ["p_dissatisfied"] + [TURN_VECTORS] * (not model.layout.causal)).graph
 
 
 class _Pooling(nn.Module):
@@ -61,22 +63,25 @@ class _Pooling(nn.Module):
 
 def trace_pooling(model: Encoder) -> onnx.GraphProto:
     inputs = {"top": torch.ones(6, model.backbone.config.hidden_size), "reply_slots": torch.arange(6).view(2, 3)}
-    return _trace(_Pooling(model), inputs, {"top": ["tokens"], "reply_slots": _SLOTS}, "vectors")
+    return trace(_Pooling(model), inputs, {"top": ["tokens"], "reply_slots": _SLOTS}, ["vectors"]).graph
 
 
-def _trace(module: nn.Module, inputs: dict[str, Tensor], axes: dict[str, list[str]], output: str) -> onnx.GraphProto:
+def trace(
+    module: nn.Module, inputs: dict[str, Tensor], axes: dict[str, list[str]], outputs: list[str]
+) -> onnx.ModelProto:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # Of sizes that are indeed fixed.
         torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
             file,  # type: ignore[arg-type]
             input_names=list(inputs),
-            output_names=[output],
+            output_names=outputs,
             dynamic_axes={name: dict(enumerate(names)) for name, names in axes.items()},
             opset_version=OPSET,
             do_constant_folding=False,  # Folding would rename the parameters.
             dynamo=False,
         )
-    return onnx.load_from_string(file.getvalue()).graph
+    return onnx.load_from_string(file.getvalue())

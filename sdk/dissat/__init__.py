@@ -1,22 +1,43 @@
 """Tells an assistant which of its candidate replies will annoy the user, and whether the user is annoyed already."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from dissat.errors import DissatError
-from dissat.labelling.labeller import DissatLabeller, Label
-from dissat.logs.files import Logs
-from dissat.responding.openers import opener
-from dissat.responding.remote import ChatServer
-from dissat.responding.responder import Reply, Responder
 from dissat.scoring.scorer import DissatScorer, RankedReply
 
+# The rest load on use, so that a process that only ranks starts sooner.
+_MODULES = {
+    "labelling.labeller": ("DissatLabeller", "Label"),
+    "logs.files": ("Logs",),
+    "monitoring.monitor": ("ConversationState", "SatisfactionMonitor"),
+    "monitoring.readings": ("Reading",),
+    "responding.openers": ("opener",),
+    "responding.remote": ("ChatServer",),
+    "responding.responder": ("Reply", "Responder"),
+}
+
+if TYPE_CHECKING:
+    from dissat.labelling.labeller import DissatLabeller, Label
+    from dissat.logs.files import Logs
+    from dissat.monitoring.monitor import ConversationState, SatisfactionMonitor
+    from dissat.monitoring.readings import Reading
+    from dissat.responding.openers import opener
+    from dissat.responding.remote import ChatServer
+    from dissat.responding.responder import Reply, Responder
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"dissat.{module}"), name)
+        raise AttributeError(f"module 'dissat' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
-    "ChatServer",
-    "DissatError",
-    "DissatLabeller",
-    "DissatScorer",
-    "Label",
-    "Logs",
-    "RankedReply",
-    "Reply",
-    "Responder",
-    "opener",
-]
+    "ChatServer", "ConversationState", "DissatError", "DissatLabeller", "DissatScorer", "Label", "Logs",
+    "RankedReply", "Reading", "Reply", "Responder", "SatisfactionMonitor", "opener",
+]  # fmt: skip

@@ -36,20 +36,24 @@ def _default_threads() -> int:
 
 
 class Session:
-    """One graph of a bundle on one provider."""
+    """One graph of a bundle, named by its device or its file, on one provider."""
 
     def __init__(self, bundle: Bundle, graph: str, provider: str, threads: int | None = None) -> None:
         self.device = provider
-        self._path = bundle.file(GRAPHS[graph])
-        bundle.file(WEIGHTS)  # The runtime reads it unasked, so it must be among the checked files.
+        self._path = bundle.file(GRAPHS.get(graph, graph))
+        if graph in GRAPHS:
+            bundle.file(WEIGHTS)  # The runtime reads it unasked, so it must be among the checked files.
         self._threads = threads or _default_threads()
         self._session = self._open()
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
         _sessions.add(self)
 
     def _open(self) -> Any:
         ort = onnxruntime()
         options = ort.SessionOptions()
         options.intra_op_num_threads = self._threads
+        # A plan for one size of input is no use for the next, and its one large block is hard on the caches.
+        options.enable_mem_pattern = False
         options.log_severity_level = 4  # Errors reach the caller as exceptions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.

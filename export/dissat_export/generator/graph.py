@@ -42,7 +42,7 @@ class _Transformer:
         scales = g.op("Unsqueeze", g.op("Gather", g.weight("words.scale"), "token_ids"), g.constant([2]))
         x = g.op("Mul", levels, scales)
         if not self._shape.llama:
-            x = g.op("Add", x, g.op("Gather", g.weight("positions"), "positions"))
+            x = g.op("Add", x, g.op("Gather", g.weight("places"), "positions"))
         for i in range(self._shape.layers):
             projected = self._linear(self._norm(x, f"{i}.attention_norm"), f"{i}.attention_in")
             x = g.op("Add", x, self._linear(self._attend(projected, i), f"{i}.attention_out"))

@@ -81,7 +81,7 @@ def parts_of(model: Any, positions: int) -> Parts:
             groups |= {f"{i}.expand": (m.gate_proj, m.up_proj), f"{i}.contract": (m.down_proj,)}
     else:
         shape = Shape(False, len(base.h), heads, heads, width, config.layer_norm_epsilon)
-        plain, norms = {"positions": base.wpe.weight[:positions].detach()}, {"norm": base.ln_f}
+        plain, norms = {"places": base.wpe.weight[:positions].detach()}, {"norm": base.ln_f}
         for i, layer in enumerate(base.h):
             norms |= {f"{i}.attention_norm": layer.ln_1, f"{i}.feed_norm": layer.ln_2}
             groups |= {f"{i}.attention_in": (layer.attn.c_attn,), f"{i}.attention_out": (layer.attn.c_proj,)}

@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dissat_export.generator.parts import Parts
-from dissat_export.quantize import EMBEDDING_LEVELS, WEIGHT_LEVELS, coarse, rounded
+from dissat_export.quantize import EMBEDDING_LEVELS, coarse, rounded
 
+# Without VNNI, x86 adds two u8 x s8 products in 16 bits. The scorer's 63 levels rule out overflow, but cost a language
+# model 4% in perplexity. These overflow only where two neighbouring weights and their inputs are all near their peaks.
+WEIGHT_LEVELS = 112
 # Of each prompt. Its opening is the same every time, and its first token's states are far larger than any other's.
 _LAST_TOKENS = 48
 

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from dissat.cli import ab, annotate, chat, evaluate, export, label, rank, train
+from dissat.cli import ab, annotate, chat, evaluate, export, label, monitor, rank, train
 from dissat.errors import DissatError
 
 
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("dissat", description="Find the reply least likely to annoy the user.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (rank, label, annotate, chat, ab, train, export, evaluate):
+    for command in (rank, label, annotate, monitor, chat, ab, train, export, evaluate):
         command.register(commands)
     args = parser.parse_args(argv)
     logging.basicConfig(format="dissat: %(message)s")

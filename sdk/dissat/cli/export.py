@@ -36,6 +36,14 @@ def register(commands: Commands) -> None:
     parser.add_argument("--cases", type=Path, metavar="FILE", help="compare with torch on these")
     add_json(parser)
     parser.set_defaults(run=run, kind="generator")
+    parser = kinds.add_parser("monitor", help="the model behind monitor", description=_ON_A_MISS)
+    parser.add_argument("checkpoint", type=Path, help="the --out of dissat train monitor")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the bundle")
+    parser.add_argument(
+        "--without-encoder", action="store_true", help="smaller, but it works only while its scorer is the shipped one"
+    )
+    add_json(parser)
+    parser.set_defaults(run=run, kind="monitor")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
         from dissat_export.checks import VerificationError
         from dissat_export.embedder import export_embedder
         from dissat_export.generator.bundle import export_generator
+        from dissat_export.monitor import export_monitor
         from dissat_export.predictor import export_predictor
         from dissat_training.corpora.cases import own_cases
 
@@ -54,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
     try:
         if args.kind == "embedder":
             checks = export_embedder(args.checkpoint, args.out)
+        elif args.kind == "monitor":
+            checks = export_monitor(args.checkpoint, args.out, not args.without_encoder)
         elif args.kind == "generator":
             checks = export_generator(args.model, args.out, cases)
         else:

@@ -33,6 +33,10 @@ def add_labels(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", type=Path, metavar="FILE", help="a label set (default: the shipped one)")
 
 
+def add_rating_scale(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rating-scale", nargs=2, type=float, default=(1, 5), metavar=("WORST", "BEST"))
+
+
 def add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--role", action="append", default=[], metavar="NAME=ROLE", help="such as Kunde=user")
     parser.add_argument("--encoding", help="(default: UTF-8, UTF-16 or Windows-1252, whichever fits)")

@@ -1,6 +1,9 @@
 """Text and tables for people. The tables are also valid Markdown."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 
 def shown(text: str, limit: int | None = None) -> str:
@@ -16,3 +19,13 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     cells.insert(1, ["-" * width for width in widths])
     for row in cells:
         print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+
+
+def print_tables(tables: Sequence[Any], as_json: bool = False) -> None:
+    """Dataclasses with a `header` and `rows`."""
+    if as_json:
+        print(json.dumps({"tables": list(map(asdict, tables))}))
+        return
+    for table in tables:
+        print_table(table.header, table.rows)
+        print()

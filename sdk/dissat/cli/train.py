@@ -8,18 +8,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from dissat.cli import train_monitor
 from dissat.cli.options import (
     Commands,
     add_data,
     add_json,
     add_labels,
     add_logs,
+    add_rating_scale,
     fetch_corpora,
     given_logs,
     needs_extra,
     report_skipped,
 )
-from dissat.cli.table import print_table
+from dissat.cli.table import print_table, print_tables
 from dissat.errors import InputError
 
 _PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
@@ -35,7 +37,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--recipe", metavar="FILE", help='TOML (default: the shipped model\'s), or "paper"')
     parser.add_argument("--model", metavar="BUNDLE", help="to start from and to beat (default: the shipped one)")
     parser.add_argument("--embedder", metavar="BUNDLE", help="the labeller's (default: the shipped one)")
-    parser.add_argument("--rating-scale", nargs=2, type=float, default=(1, 5), metavar=("WORST", "BEST"))
+    add_rating_scale(parser)
     parser.add_argument("--no-ablations", action="store_true", help="of --recipe paper, train the full model only")
     add_labels(parser)
     parser.set_defaults(run=_predictor)
@@ -50,6 +52,11 @@ def register(commands: Commands) -> None:
     parser = kinds.add_parser("generator", help="a model that writes replies", description=_GENERATOR)
     _add_shared(parser, "for the model")
     parser.set_defaults(run=_generator)
+
+    parser = kinds.add_parser("monitor", help="the model behind monitor", description=train_monitor.DESCRIPTION)
+    _add_shared(parser, "for the checkpoint")
+    train_monitor.add_options(parser)
+    parser.set_defaults(run=lambda args: train_monitor.run(args, _given(args)))
 
 
 def _add_shared(parser: argparse.ArgumentParser, out: str) -> None:
@@ -110,9 +117,7 @@ def _from_logs(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(asdict(outcome)))
     else:
-        for table in outcome.tables:
-            print_table(table.header, table.rows)
-            print()
+        print_tables(outcome.tables)
     print(f"dissat: {outcome.verdict}", file=sys.stderr)
     return 0 if outcome.better else 1
 

@@ -37,6 +37,8 @@ class Details(NamedTuple):
     # Seconds.
     latency: float | None = None
     returning_user: bool | None = None
+    name_given: bool | None = None
+    topic_accepted: bool | None = None
 
 
 def combined(parts: Iterable[Details]) -> Details:
@@ -109,7 +111,7 @@ class DetailReader:
                 return tuple(_number(str(p).rstrip("%")) / (100 if str(p).endswith("%") else 1) for p in parts)
             case "latency":
                 return _number(value) / (1000 if name.endswith("ms") else 1)
-            case "returning_user":
+            case "returning_user" | "name_given" | "topic_accepted":
                 if (answer := _YES.get(str(value).strip().casefold())) is None:
                     raise ValueError("is neither yes nor no")
                 return answer

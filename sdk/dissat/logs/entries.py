@@ -55,7 +55,9 @@ def logged(whole: Whole, file: str, number: int) -> LoggedConversation:
     details = tuple(messages[a].details if b == a + 1 else combined(m.details for m in messages[a:b]) for a, b in spans)
     shared = combined(m.details for m in messages)
     ratings = [m.details.rating for m in messages if m.details.rating is not None]
-    from_turns = Details(shared.time, shared.topic, fmean(ratings) if ratings else None, None, None, None, shared[-1])
+    from_turns = Details(
+        shared.time, shared.topic, fmean(ratings) if ratings else None, returning_user=shared.returning_user
+    )
     lines = tuple(messages[start].line for start in starts)
     name = str(number) if whole.id is None else whole.id
     overall = combined((whole.details, from_turns))
@@ -150,9 +152,10 @@ class EntryReader:
             return [Message(*read_message(item, self._roles), line, details)]
         if "role" not in names and not names.keys().isdisjoint(("user", "bot")):
             user = details._replace(thumbs=None, rating=None, latency=None) if "bot" in names else details
+            bot = details._replace(asr_confidence=None, topic_accepted=None)
             return [
                 Message("user", self._words(record, names, "user"), line, user),
-                Message("bot", self._words(record, names, "bot"), line, details._replace(asr_confidence=None)),
+                Message("bot", self._words(record, names, "bot"), line, bot),
             ]
         if "text" in names and "role" not in names and "parts" not in item:
             if item.keys() <= {"", *names.values()}:

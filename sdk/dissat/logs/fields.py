@@ -32,6 +32,8 @@ _NAMES = {
     "asr_confidence": ("asrconfidence asrconf asr", "confidence"),
     "latency": ("latency latencys latencysec latencyseconds latencyms responsetimems",),
     "returning_user": ("returninguser returning isreturning isreturninguser",),
+    "name_given": ("namegiven nameprovided",),
+    "topic_accepted": ("topicaccepted acceptedtopic",),
 }
 FIELDS = tuple(_NAMES)
 # These may just as well number the messages, or be absent from the bot's.

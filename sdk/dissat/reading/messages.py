@@ -134,6 +134,14 @@ def read_candidates(candidates: Any) -> list[Candidate]:
     return read
 
 
+def read_turn(message: Any, name: str) -> str:
+    """The words of one string or message, which came as the argument `name`."""
+    try:
+        return _read_candidate(message).text.strip()
+    except InputError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
 def _read_candidate(candidate: Any) -> Candidate:
     if isinstance(candidate, str):
         return Candidate(str(candidate))

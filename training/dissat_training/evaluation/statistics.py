@@ -1,4 +1,4 @@
-"""Rank correlation, average precision, pair accuracy and bootstrap intervals."""
+"""Rank correlation, measures of classifiers, pair accuracy and bootstrap intervals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -41,6 +41,27 @@ def average_precision(truths: ArrayLike, scores: ArrayLike) -> float:
     _, level = np.unique(-np.asarray(scores, dtype=np.float64), return_inverse=True)
     hits, counts = np.bincount(level, np.asarray(truths, dtype=np.float64)), np.bincount(level)
     return float((hits * hits.cumsum() / counts.cumsum()).sum() / max(1, hits.sum()))
+
+
+def auc(truths: ArrayLike, scores: ArrayLike) -> float:
+    """The area under the ROC curve. 0.5 where there is only one class."""
+    yes = np.asarray(truths, dtype=bool)
+    pairs = int(yes.sum()) * int((~yes).sum())
+    return float((_ranks(scores)[yes].sum() - yes.sum() * (yes.sum() + 1) / 2) / pairs) if pairs else 0.5
+
+
+def f1(truths: ArrayLike, guesses: ArrayLike) -> float:
+    yes, chosen = np.asarray(truths, dtype=bool), np.asarray(guesses, dtype=bool)
+    return float(2 * (yes & chosen).sum() / max(1, yes.sum() + chosen.sum()))
+
+
+def macro_f1(truths: ArrayLike, guesses: ArrayLike) -> float:
+    return (f1(truths, guesses) + f1(np.logical_not(truths), np.logical_not(guesses))) / 2
+
+
+def best_threshold(truths: ArrayLike, scores: ArrayLike) -> float:
+    """For macro-F1, where a score at or above it is a yes."""
+    return float(max(np.unique(scores), key=lambda level: macro_f1(truths, np.asarray(scores) >= level)))
 
 
 def pair_outcomes(qualities: Sequence[float], risks: Sequence[float]) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from dissat_training.evaluation.statistics import Estimate, bootstrap, pair_outc
 from dissat_training.from_logs.silver import Judged
 
 _CONTEXT_TURNS = 32
-_MOST_REPLIES = 10_000
+_MOST_REPLIES = 3000
 # See & Manning's Table 4 sets 100 turns of a type beside 100 taken at random.
 _TABLE_4_TURNS = 100
 _FEWEST_OF_A_TYPE = 10
@@ -35,9 +35,9 @@ class Comparison:
     ranking_gain: Estimate
 
 
-def capped(conversations: Sequence[Judged], most: int = _MOST_REPLIES) -> list[Judged]:
-    """Whole conversations, taken at random until there are `most` judged replies."""
-    kept, shuffled = [], random.Random(0).sample(conversations, len(conversations))
+def capped(conversations: Sequence[Judged]) -> list[Judged]:
+    """Whole conversations, taken at random until there are enough judged replies."""
+    most, kept, shuffled = _MOST_REPLIES, [], random.Random(0).sample(conversations, len(conversations))
     for conversation in shuffled:
         if most > 0 and conversation.risks:
             kept.append(conversation)

@@ -68,12 +68,8 @@ def judge(
 ) -> list[Judged]:
     """The paper learns from "any" alone, goodbyes included."""
     conversations = list(logs)
-    judged = {id(conversation): Judged(conversation.turns) for conversation in conversations}
-    if not paper:
-        thumbs = {details.thumbs for c in conversations for details in (c.overall, *c.details)}
-        thumb_risks = {1: 0.0, -1: 1.0} if -1 in thumbs else {1: 0.0, 0: 1.0}
-        for conversation in conversations:
-            _add_verdicts(judged[id(conversation)], conversation, rating_scale, thumb_risks)
+    rated = [Judged(c.turns) for c in conversations] if paper else with_verdicts(conversations, rating_scale)
+    judged = dict(zip(map(id, conversations), rated, strict=True))
     total = sum(turn.role == "user" for conversation in conversations for turn in conversation.turns)
     for conversation, i, label in tqdm(label_turns(labeller, conversations), "labelling", total, mininterval=5):
         if i:
@@ -83,9 +79,16 @@ def judge(
     return [found for found in judged.values() if found.risks or found.rating is not None]
 
 
-def _add_verdicts(
-    judged: Judged, conversation: LoggedConversation, scale: Sequence[float], thumb_risks: Mapping[Any, float]
-) -> None:
+def with_verdicts(conversations: Sequence[LoggedConversation], scale: Sequence[float]) -> list[Judged]:
+    """The users' own ratings and thumbs."""
+    if scale[0] == scale[1]:
+        raise InputError("--rating-scale takes the worst rating and then the best, such as 1 5")
+    thumbs = {details.thumbs for c in conversations for details in (c.overall, *c.details)}
+    thumb_risks = {1: 0.0, -1: 1.0} if -1 in thumbs else {1: 0.0, 0: 1.0}
+    return [_verdicts(conversation, scale, thumb_risks) for conversation in conversations]
+
+
+def _verdicts(conversation: LoggedConversation, scale: Sequence[float], thumb_risks: Mapping[Any, float]) -> Judged:
     def quality(rating: float) -> float:
         if not min(scale) <= rating <= max(scale):
             raise InputError(
@@ -94,7 +97,7 @@ def _add_verdicts(
             )
         return (rating - scale[0]) / (scale[1] - scale[0])
 
-    overall = conversation.overall
+    judged, overall = Judged(conversation.turns), conversation.overall
     if overall.rating is not None:
         judged.rating = quality(overall.rating)
     elif overall.thumbs in thumb_risks:
@@ -109,6 +112,7 @@ def _add_verdicts(
             judged.given[reply] = thumb_risks[details.thumbs]
         elif per_turn and details.rating is not None:
             judged.given.setdefault(reply, 1 - quality(details.rating))
+    return judged
 
 
 def split(conversations: Sequence[Judged]) -> Split:

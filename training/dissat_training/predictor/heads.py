@@ -28,7 +28,7 @@ class TurnHead(nn.Module):
 
     def __init__(self, hidden: int, depth: int) -> None:
         super().__init__()
-        self.hidden = hidden
+        self.hidden, self.comparison_width = hidden, 2 + _COSINES + _PAIR_WIDTH
         self.turn = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * hidden, _WIDTH), nn.LayerNorm(_WIDTH), nn.GELU())
         self.context = nn.Sequential(nn.Linear(3 * _WIDTH, _WIDTH), nn.GELU())
         # Half of each projection is multiplied across the pair, and half is added.
@@ -54,6 +54,11 @@ class TurnHead(nn.Module):
 
     def forward(self, turns: Tensor, present: Tensor, replies: Tensor) -> tuple[Tensor, Tensor]:
         """[contexts, depth, vector], [contexts, depth] and [replies, vector] to two [contexts, replies]."""
+        fit, risk, *_ = self.compare(turns, present, replies)
+        return fit[..., 0], risk[..., 0]
+
+    def compare(self, turns: Tensor, present: Tensor, replies: Tensor) -> tuple[Tensor, ...]:
+        """Fit and risk, then the cosines and the hidden layer behind them, each [contexts, replies, some]."""
         subjects, forms, features = self._read(turns * present[..., None])
         subject, form, reply = self._read(replies)
         features = features * present[..., None]
@@ -65,9 +70,9 @@ class TurnHead(nn.Module):
         c, r = self.from_context(context)[:, None], self.from_reply(reply)[None]
         product = c[..., :_PAIR_WIDTH] * r[..., :_PAIR_WIDTH]
         pair = self.from_product(product) + self.from_cosines(4 * cosines) + c[..., _PAIR_WIDTH:] + r[..., _PAIR_WIDTH:]
-        out = self.out(functional.gelu(pair))
+        out = self.out(hidden := functional.gelu(pair))
         fit = 10 * (cosines * self.cosine_fit).sum(-1) + 0.1 * product.sum(-1) + 3 * out[..., 0]
-        return fit, self.fit_to_risk * fit + out[..., 1] + 1
+        return fit[..., None], (self.fit_to_risk * fit + out[..., 1] + 1)[..., None], cosines, hidden
 
     def _cosines(self, turns: Tensor, replies: Tensor, fading: Tensor) -> Tensor:
         each = (turns @ replies.T).transpose(1, 2)

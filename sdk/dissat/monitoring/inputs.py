@@ -1,0 +1,46 @@
+"""What the monitor's network reads of a turn, shared by training and inference."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dissat.bundle import MANIFEST, Bundle
+from dissat.errors import BundleError
+from dissat.labelling.embedder import equal_lengths
+from dissat.labelling.label_set import TYPES
+from dissat.labelling.labeller import Label
+from dissat.monitoring.features import FEATURES
+from dissat.runtime import Session
+from dissat.scoring.packing import Ids, pack
+from dissat.scoring.scorer import packer_for
+
+STEP_GRAPH = "step.onnx"
+TURN_VECTORS = "turn_vectors"
+LABEL_WIDTH = len(TYPES) + 1
+# What a reading can be put down to: the turn's words, how it fits, each of the labeller's types, the features by
+# group, and the memory of the turns before.
+SIGNALS = tuple(dict.fromkeys(("wording", "fit", *TYPES, "complaint", *FEATURES.values(), "earlier_turns")))
+
+
+class TurnEncoder:
+    """The scorer's encoder. It reads each turn alone, so a turn is encoded once."""
+
+    def __init__(self, bundle: Bundle, session: Session) -> None:
+        self._session, self._packer = session, packer_for(bundle)
+        if self._packer.layout.causal or session.outputs[1:] != [TURN_VECTORS]:
+            raise BundleError(f"{bundle.folder / MANIFEST}: the monitor needs a scorer with an encoder, such as MiniLM")
+        self.depth = self._packer.layout.turns
+
+    def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        rows = [self._packer.turn(text).ids for text in texts]
+        silence, found = [self._packer.turn("").ids], dict[Ids, NDArray[np.float32]]()
+        for batch in equal_lengths(rows):
+            found.update(zip(batch, self._session.run(pack(silence, batch, False))[1][self.depth :], strict=True))
+        return np.array([found[ids] for ids in rows])
+
+
+def label_vector(label: Label | None) -> NDArray[np.float32]:
+    """`None` for the bot's turn."""
+    values = [*(label.types[name] for name in TYPES), label.p_dissatisfied] if label else [0] * LABEL_WIDTH
+    return np.array(values, np.float32)

@@ -1,0 +1,145 @@
+import json
+import random
+import struct
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+import torch
+from sklearn import metrics
+
+from dissat import DissatError, SatisfactionMonitor
+from dissat.bundle import SHIPPED, open_bundle, write_manifest
+from dissat.cli import main
+from dissat.monitoring.events import event
+from dissat_export import monitor as exporting
+from dissat_training.evaluation.statistics import auc, macro_f1
+from dissat_training.monitor import word_vectors
+from dissat_training.monitor.convsat import VARIANTS, ConvSat, exchanges, vocabulary
+from dissat_training.monitor.labelled import from_corpora
+from dissat_training.monitor.training import load_monitor
+from dissat_training.monitor.weak_labels import ruled, weak_labels
+
+SAID = ["play some music", "what is the time", "tell me a story", "call my office", "read the news", "set an alarm"]
+# What goes with a good and with a bad conversation. Each bad one has one of these, and its words give nothing away.
+PLANTED = {"asr_confidence": (0.9, 0.4), "latency": (0.5, 6), "topic": ("music", "billing")}
+
+
+@pytest.fixture(scope="module")
+def planted_logs(tmp_path_factory):
+    rng, lines = random.Random(0), []
+    for number in range(240):
+        fault = rng.choice([*PLANTED, None, None, None])
+        known = {name: values[name == fault] for name, values in PLANTED.items()}
+        messages = [{"user": rng.choice(SAID), "bot": f"Done, step {rng.randrange(20)}.", **known} for _ in range(2)]
+        lines.append(json.dumps({"id": number, "rating": 2 if fault else 5, "messages": messages}))
+    (path := tmp_path_factory.mktemp("planted") / "logs.jsonl").write_text("\n".join(lines))
+    return path
+
+
+@pytest.fixture(scope="module")
+def trained(planted_logs):
+    run, bundle = planted_logs.with_name("run"), planted_logs.with_name("bundle")
+    assert main(["train", "monitor", str(planted_logs), "--out", str(run), "--export", str(bundle)]) == 0
+    return run, bundle
+
+
+@pytest.mark.parametrize(("fault", "signal"), [("asr_confidence",) * 2, ("latency",) * 2, ("topic", "topics")])
+def test_a_planted_effect_is_learned_and_named(trained, fault, signal):
+    def after(fault):
+        state, known = monitor.start(), {name: values[name == fault] for name, values in PLANTED.items()}
+        return [state.update(text, "Done, step 3.", **known) for text in SAID[:2]][-1]
+
+    monitor = SatisfactionMonitor(trained[1])
+    good, bad = after(None), after(fault)
+    assert good.p_low_rating < 0.3 and bad.p_low_rating > 0.6 and signal in [s.name for s in bad.signals]
+
+
+def test_a_bundle_loads_back_whole_and_is_the_same_each_time(trained, tmp_path):
+    run, bundle = trained
+    saved, loaded = load_monitor(run).model.state_dict(), exporting.from_monitor(open_bundle(bundle, "monitor")).model
+    assert all(torch.equal(tensor, saved[name]) for name, tensor in loaded.state_dict().items())
+    assert main(["export", "monitor", str(run), "--out", str(tmp_path / "again")]) == 0
+    assert (tmp_path / "again" / "manifest.json").read_text() == (bundle / "manifest.json").read_text()
+
+
+def test_a_wrong_graph_leaves_no_bundle(trained, tmp_path, monkeypatch):
+    step = exporting.Step.forward
+    monkeypatch.setattr(exporting.Step, "forward", lambda self, *given: step(self, *given[:-1], given[-1] * 0))
+    assert main(["export", "monitor", str(trained[0]), "--out", str(tmp_path / "out")]) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_monitor_without_its_encoder_is_refused_beside_another_scorer(trained, tmp_path):
+    exporting.export_monitor(trained[0], tmp_path, with_encoder=False)
+    assert SatisfactionMonitor(tmp_path).assess(SAID) == SatisfactionMonitor(trained[1]).assess(SAID)
+    write_manifest(tmp_path, "monitor", {"scorer": "0" * 64})
+    with pytest.raises(DissatError, match="refit it with dissat train monitor"):
+        SatisfactionMonitor(tmp_path)
+
+
+def test_the_shipped_monitor_has_the_shipped_scorers_head():
+    fresh = exporting.for_scorer(open_bundle(SHIPPED / "predictor", "predictor"), 0).model.head.state_dict()
+    shipped = exporting.from_monitor(open_bundle(SHIPPED / "monitor", "monitor")).model.head.state_dict()
+    assert all(torch.equal(tensor, fresh[name]) for name, tensor in shipped.items())
+
+
+def test_logs_without_ratings_are_too_few(tmp_path, capsys):
+    (tmp_path / "log.json").write_text(json.dumps(SAID))
+    assert main(["train", "monitor", str(tmp_path / "log.json"), "--out", str(tmp_path / "out")]) == 2
+    assert "--column rating=NAME" in capsys.readouterr().err
+
+
+def test_the_papers_experiments_find_the_planted_effect(planted_logs, tiny, tmp_path, capsys):
+    tiny.recipe("bert")
+    options = ["--recipe", "paper", "--backbone", str(tiny.folder / "bert"), "--seeds", "1", "--epochs", "3", "--json"]
+    command = ["train", "monitor", str(planted_logs), "--out", str(tmp_path), *options]
+    assert main(command) == 0
+    results, importance = json.loads(printed := capsys.readouterr().out)["tables"]
+    accuracy = {row[0]: float(row[1]) for row in results["rows"]}
+    assert accuracy["ConvSAT"] > 0.9 > accuracy["ConvSAT without behaviour"] and len(accuracy) == 6
+    assert all(any(word in row[0] for word in ("asr", "latency", "topic")) for row in importance["rows"][:3])
+    assert main(command) == 0 and capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize("variant", VARIANTS.values())
+def test_the_papers_model_sees_no_future_and_no_other_conversation(variant):
+    events = [event(("user", "bot")[i % 2], text) for i, text in enumerate(SAID * 2)]
+    whole, start = exchanges(events, ()), exchanges(events[:8], ())
+    words = {word: i for i, word in enumerate(vocabulary([whole]))}
+    model = ConvSat(variant, words, torch.randn(len(words), 8), whole.features, 8, 3).eval()
+    torch.testing.assert_close(model([start, whole])[4:8], model([start]))
+
+
+def test_the_weak_labelling_rules():
+    def talk(*said, topic=None):
+        return [turn for text in said for turn in (event("user", text, topic=topic), event("bot", "ok"))]
+
+    assert ruled(talk("yes", "yes", "yes", "hm", "no")) == [None] * 10
+    assert ruled(talk("hm", *["no"] * 4)) == [None] * 2 + [True] * 8
+    assert ruled(talk(*"abcd", topic="films") + talk(*"abc", topic="news")) == [False] * 8 + [None] * 6
+    labels = weak_labels(talk("hm", *["yes"] * 4, "hm", *["no"] * 4, "hm", "hm"), low_rating=False)
+    assert labels == [False] * 12 + [True] * 11 + [False]
+
+
+def test_word2vec_files_in_both_forms(tmp_path):
+    (tmp_path / "words.txt").write_text("2 2\nTea 1 2\ncafé 3 4\n", encoding="utf-8")
+    rows = [word.encode() + struct.pack("<2f", *vector) + b"\n" for word, vector in (("Tea ", (1, 2)), ("café ", (3, 4)))]
+    (tmp_path / "words.bin").write_bytes(b"2 2\n" + b"".join(rows))
+    for name in ("words.txt", "words.bin"):
+        assert word_vectors.from_word2vec(["café", "tea", "new"], tmp_path / name)[:2].tolist() == [[3, 4], [1, 2]]
+    (tmp_path / "words.txt").write_text("2 2\ntea 1 2\nmilk 3\n")
+    with pytest.raises(ValueError, match=r"words\.txt, word 2"):
+        word_vectors.from_word2vec(["tea"], tmp_path / "words.txt")
+
+
+def test_the_measures_are_scikit_learns():
+    truths, scores = np.random.default_rng(0).integers((2, 5), size=(200, 2)).T
+    assert auc(truths, scores) == pytest.approx(metrics.roc_auc_score(truths, scores))
+    assert macro_f1(truths, scores > 2) == pytest.approx(metrics.f1_score(truths, scores > 2, average="macro"))
+
+
+def test_every_labelled_turn_of_dbdc3_eval_is_measured(corpora):
+    classes = [np.argmax(shares) for c in from_corpora(["dbdc3:eval"], corpora) for shares in c.votes.values()]
+    assert np.bincount(classes).tolist() == [756, 788, 456]

@@ -1,0 +1,141 @@
+import csv
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dissat import DissatError, SatisfactionMonitor
+from dissat.cli import main
+from dissat.runtime import Session
+
+GOOD = [
+    "Hi, can I move my dentist appointment?",
+    "Of course. Which day would suit you?",
+    "Thursday morning, please.",
+    "You are booked for Thursday at ten.",
+    "Perfect, thanks!",
+]
+BAD = [GOOD[0], "I love pizza!", "No, my appointment.", "Do you like pizza?", "You are not listening to me!"]
+TEXTS = st.sampled_from([*GOOD, *BAD, "no", "👍", "very " * 600])
+MESSAGES = st.lists(st.tuples(st.sampled_from(["user", "bot"]), TEXTS), min_size=1, max_size=5)
+
+
+@pytest.fixture(scope="module")
+def monitor():
+    return SatisfactionMonitor(device="cpu")
+
+
+def stepped(state, texts):
+    return [state.update(**{("user", "bot")[i % 2]: text}) for i, text in enumerate(texts)]
+
+
+def test_it_tells_a_bad_conversation_from_a_good_one(monitor):
+    good, bad = monitor.assess(GOOD), monitor.assess(BAD)
+    assert not any(turn.needs_attention for turn in good.turns) and bad.needs_attention
+    assert good.p_low_rating < 0.5 < bad.p_low_rating and good.turns[1].p_breakdown < 0.3 < bad.turns[1].p_breakdown
+    assert bad.turns[0].p_breakdown == 0 and sum(bad.breakdown.values()) == pytest.approx(1)
+    assert bad.signals[0].weight > 0 and json.loads(json.dumps(bad.to_dict()))["turns"][4]["signals"]
+
+
+def test_assess_is_stepping_and_sees_no_future(monitor):
+    readings = stepped(monitor.start(), BAD)
+    assert list(monitor.assess(BAD).turns) == readings and list(monitor.assess(BAD[:3]).turns) == readings[:3]
+    assert monitor.start().update(user=BAD[0], bot={"role": "assistant", "content": BAD[1]}) == readings[1]
+
+
+@given(MESSAGES, st.integers(0, 5))
+def test_any_order_of_speakers_agrees_with_assess_across_a_save(monitor, messages, saved_at):
+    state = monitor.start()
+    for i, (role, text) in enumerate(messages):
+        state = monitor.resume(state.to_json()) if i == saved_at else state
+        last = state.update(**{role: text})
+    assert last == monitor.assess([{"role": role, "content": text.strip()} for role, text in messages]).turns[-1]
+
+
+def test_the_alarm_has_hysteresis():
+    texts = [*BAD, *GOOD[1:], "You are welcome!", "That is great, thank you so much."]
+    readings = SatisfactionMonitor(alarm=(0.7, 0.1)).assess(texts).turns
+    on = False
+    for reading in readings:
+        on = reading.p_dissatisfied >= (0.1 if on else 0.7)
+        assert reading.needs_attention == on
+    assert {reading.needs_attention for reading in readings if 0.1 <= reading.p_dissatisfied < 0.7} == {True, False}
+
+
+def test_a_late_turn_takes_the_same_work_and_room_as_an_early_one(monitor, monkeypatch):
+    sizes, run, state = [], Session.run, monitor.start()
+    monkeypatch.setattr(Session, "run", lambda self, x: sizes.append(sum(a.size for a in x.values())) or run(self, x))
+    found = []
+    for _ in range(60):
+        sizes.clear()
+        state.update(user=GOOD[0], bot=GOOD[1])
+        found.append((sum(sizes), len(state.to_json())))
+    assert found[59][0] == found[4][0] and found[59][1] < 1.1 * found[9][1]
+
+
+def test_a_state_resumes_in_another_process_and_pickles(monitor):
+    state = monitor.start(returning_user=True)
+    stepped(state, BAD[:4])
+    code = "import sys, dissat; print(dissat.SatisfactionMonitor().resume(input()).update(user='no').p_dissatisfied)"
+    there = subprocess.check_output([sys.executable, "-c", code], input=state.to_json(), text=True)
+    assert pickle.loads(pickle.dumps(state)).update("no") == (here := state.update("no"))
+    assert float(there) == pytest.approx(here.p_dissatisfied, abs=1e-4)
+
+
+def test_a_state_of_format_1_from_another_model_opens_whole(monitor):
+    saved = json.loads(Path(__file__).with_name("state-format-1.json").read_text())
+    state = monitor.resume(saved)
+    kept = ("tally", "recent", "latest", "known", "alarmed")
+    assert [state.to_dict()[name] for name in kept] == [saved[name] for name in kept]
+    assert state.update(user=BAD[4]).p_dissatisfied == pytest.approx(monitor.assess(BAD).p_dissatisfied, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"format_version": 2}, {"memory": [[0]]}, {"tally": {}}, {"recent": [{"role": "x", "text": ""}]}, {"latest": 5}],
+)
+def test_a_damaged_or_newer_state_is_refused(monitor, change):
+    with pytest.raises(DissatError, match=r"damaged|upgrade"):
+        monitor.resume(monitor.start().to_dict() | change)
+
+
+def test_silence_is_a_turn_that_adds_to_the_users_latency(monitor):
+    state = monitor.start()
+    state.update(bot="What would you like?")
+    assert 0 < state.update(silence=5).p_dissatisfied < 1
+    state.update(user="tea", user_latency=2)
+    assert state.to_dict()["latest"] == {"role": "user", "text": "tea", "latency": 7}
+
+
+def test_the_shipped_model_ignores_what_it_never_learned(monitor):
+    known = {"latency": 9, "user_latency": 9, "asr_confidence": 0.1, "topic": "tea", "topic_accepted": False}
+    assert monitor.start(name_given=True).update(*GOOD[:2], **known) == monitor.start().update(*GOOD[:2])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"user": 5}, {"user": "a", "bot": "b", "latency": -1}, {"user": "a", "asr_confidence": [0.5, 90]}, {"bot": "b", "yes": True}, {"user": "a", "topic": 3}],
+)
+def test_a_bad_update_changes_nothing(monitor, arguments):
+    state = monitor.start()
+    state.update(*GOOD[:2])
+    before = state.to_json()
+    with pytest.raises(DissatError):
+        state.update(**arguments)
+    assert state.to_json() == before
+
+
+def test_the_command_writes_turns_or_conversations(monitor, tmp_path, capsys):
+    (log := tmp_path / "log.json").write_text(json.dumps({"good": GOOD, "=bad": BAD}))
+    assert main(["monitor", str(log)]) == 0
+    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [row["text"] for row in rows] == GOOD + BAD
+    assert rows[-1]["p_dissatisfied"] == pytest.approx(monitor.assess(BAD).p_dissatisfied)
+    assert main(["monitor", str(log), "--per", "conversation", "-o", str(tmp_path / "out.csv")]) == 0
+    good, bad = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert (good["first_alarm"], bad["conversation"], bad["needs_attention"]) == ("", "'=bad", "True")

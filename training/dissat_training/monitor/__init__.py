@@ -1,0 +1,1 @@
+"""Trains the satisfaction monitor, and runs the ConvSAT paper's experiments."""

@@ -1,0 +1,137 @@
+"""Conversations as the monitor sees them, with whatever verdicts there are."""
+
+import json
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from dissat.conversation import Turn
+from dissat.logs.entries import LoggedConversation
+from dissat.monitoring.events import Event, event, events_of, joined
+from dissat_training.corpora.catalogue import load
+from dissat_training.corpora.overlap import Overlap
+from dissat_training.corpora.records import Dialogue, fingerprint
+from dissat_training.from_logs.silver import with_verdicts
+
+Part = Literal["train", "validation", "test"]
+_Value = TypeVar("_Value")
+
+RATED_CORPORA = ("ji2022", "dstc9", "convai2017")
+MEASURED = ("dbdc3:eval", "uss")
+TRAINED_ON = ("dbdc3:dev", *RATED_CORPORA, "sgd")
+# A rating of 3.5 on the scale from 1 to 5. The margin allows for rounding.
+LOW_RATING = 0.625 + 1e-9
+
+_RECIPES = Path(__file__).parent.parent / "recipes"
+_MOST_TURNS = 32_000
+# In uss, a mean under this is dissatisfied.
+_USS_LOW = 2.75
+# The chance that a user is dissatisfied, for a model-labelled satisfaction from 1 to 5.
+_DISSATISFIED = {"1": 1.0, "2": 0.9, "3": 0.1, "4": 0.02, "5": 0.0}
+
+
+@dataclass
+class Labelled:
+    source: str
+    events: list[Event]
+    part: Part
+    # The whole conversation, from 0 (worst) to 1 (best).
+    rating: float | None = None
+    # The rest are by index. People's votes on a reply: fine, possible breakdown, breakdown.
+    votes: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    # A thumb or a rating of a reply, from 0 (fine) to 1 (bad).
+    risks: dict[int, float] = field(default_factory=dict)
+    # At a user's turn, the chance that they are dissatisfied.
+    dissatisfied: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return fingerprint(turn.text for turn in self.events)
+
+    @property
+    def low_rating(self) -> bool | None:
+        return None if self.rating is None else self.rating <= LOW_RATING
+
+
+def _part(key: str, tested: bool) -> Part:
+    """The first tenth is what the scorer holds out. It is the test part, where a corpus has no other."""
+    tenth = int(10 * zlib.crc32(key.encode()) / 2**32)
+    parts: list[Part] = ["test", "validation"] if tested else ["validation"]
+    return parts[tenth] if tenth < len(parts) else "train"
+
+
+def _from_dialogue(dialogue: Dialogue, source: str, part: Part, replies: str = "", moods: str = "") -> Labelled:
+    """`replies` has a model-labelled digit for each bot turn, and `moods` for each user turn."""
+    events: list[Event] = []
+    places = {}
+    for i, turn in enumerate(dialogue.turns):
+        if turn.role == "user" or turn.text.strip():
+            said = event(turn.role, turn.text)
+            events.append(joined(events.pop(), said) if events and events[-1].role == turn.role else said)
+            places[i] = len(events) - 1
+
+    def placed(values: Mapping[int, _Value]) -> dict[int, _Value]:
+        return {places[i]: value for i, value in values.items() if i in places}
+
+    def digits(role: str, given: str) -> Iterator[tuple[int, str]]:
+        return zip((i for i, turn in enumerate(dialogue.turns) if turn.role == role), given, strict=False)
+
+    marks = dialogue.marks.items()
+    votes = {i: (mark["O"], mark["T"], mark["X"]) for i, mark in marks if "O" in mark}
+    risks = {**dialogue.risks, **{i: (5 - int(digit)) / 4 for i, digit in digits("bot", replies)}}
+    dissatisfied = {i: float(mark["satisfaction"] < _USS_LOW) for i, mark in marks if "satisfaction" in mark}
+    dissatisfied |= {i: _DISSATISFIED[digit] for i, digit in digits("user", moods)}
+    return Labelled(source, events, part, dialogue.rating, placed(votes), placed(risks), placed(dissatisfied))
+
+
+def _dialogues(reference: str, data: Path) -> list[Dialogue]:
+    return [record for record in load(reference, data) if isinstance(record, Dialogue)]
+
+
+def from_corpora(references: Iterable[str], data: Path) -> Iterator[Labelled]:
+    """Whatever shares an exchange with a measured part of dbdc3 is left out."""
+    replies, moods = (json.loads((_RECIPES / f"turn_{name}.json").read_bytes()) for name in ("ratings", "satisfaction"))
+    for name in references:
+        dialogues = _dialogues(name, data)
+        if name in MEASURED:
+            yield from (_from_dialogue(dialogue, name, "test") for dialogue in dialogues)
+            continue
+        barred = _dialogues("dbdc3:eval", data) + (_dialogues("dbdc3:dev", data) if name == "convai2017" else [])
+        overlap = Overlap(barred)
+        for d in dialogues:
+            if (name != "sgd" or d.key in moods) and d not in overlap:
+                part = _part(d.key, name in RATED_CORPORA)
+                found = _from_dialogue(d, name, part, replies.get(d.key, ""), moods.get(d.key, ""))
+                if any(turn.text for turn in found.events):
+                    yield found
+
+
+def for_the_shipped_monitor(conversations: Iterable[Labelled]) -> Iterator[Labelled]:
+    """A sample of the larger corpora, without their test parts, and the written conversations."""
+    turns = Counter[str]()
+    for conversation in sorted(conversations, key=lambda conversation: conversation.key):
+        if conversation.part != "test" and turns[conversation.source] < _MOST_TURNS:
+            turns[conversation.source] += len(conversation.events)
+            yield conversation
+    yield from _written()
+
+
+def _written() -> Iterator[Labelled]:
+    """Model-written conversations with task assistants, which the rated corpora lack."""
+    for line in (_RECIPES / "conversations.jsonl").read_bytes().splitlines():
+        rows = json.loads(line)
+        dialogue = Dialogue(tuple(Turn(role, text, i) for i, (role, _, text) in enumerate(rows)))
+        replies, moods = ("".join(str(digit) for role, digit, _ in rows if role == side) for side in ("bot", "user"))
+        yield _from_dialogue(dialogue, "written", _part(dialogue.key, False), replies, moods)
+
+
+def from_logs(logs: Iterable[LoggedConversation], rating_scale: Sequence[float], tested: bool) -> Iterator[Labelled]:
+    """Those with a rating or a thumb."""
+    conversations = list(logs)
+    for conversation, judged in zip(conversations, with_verdicts(conversations, rating_scale), strict=True):
+        if conversation.turns and (judged.rating is not None or judged.given):
+            events = list(events_of(conversation))
+            yield Labelled("own logs", events, _part(judged.key, tested), judged.rating, risks=judged.given)

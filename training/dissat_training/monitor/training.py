@@ -1,0 +1,205 @@
+"""Fits a monitor to a scorer: from nothing on the corpora, or on from a monitor on a team's rated logs."""
+
+import json
+import logging
+import random
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import set_seed
+
+from dissat import DissatLabeller
+from dissat.bundle import WEIGHTS, Bundle, open_bundle, read_manifest
+from dissat.errors import InputError, NotFoundError
+from dissat.monitoring.events import Event, event
+from dissat.monitoring.features import TOPIC_SLOTS
+from dissat.monitoring.inputs import TurnEncoder
+from dissat.runtime import open_session
+from dissat_training.corpora.records import fingerprint
+from dissat_training.evaluation.statistics import auc, best_threshold, bootstrap
+from dissat_training.from_logs.comparison import Table
+from dissat_training.loop import Schedule, claim_folder, fit
+from dissat_training.monitor.examples import Example, describe, example
+from dissat_training.monitor.labelled import Labelled
+from dissat_training.monitor.model import Monitor, probabilities
+from dissat_training.predictor.heads import TurnHead
+
+_log = logging.getLogger(__name__)
+_BATCH = 32
+_PASSES = 6
+_FEWEST_STEPS = 150
+_LEARNING_RATE = 2e-3
+# What each task's weights add up to in a batch of the corpora, roughly.
+_TASK_SCALES = (200.0, 60.0, 100.0)
+_SAMPLE = 20
+_FEWEST_OF_EACH_KIND = 10
+
+
+@dataclass
+class MonitorCheckpoint:
+    model: Monitor
+    # A predictor's bundle, or a monitor's that holds a copy of one.
+    scorer: Bundle
+    topics: list[str]
+    provenance: dict[str, Any]
+    # Held-out conversations, for export to check against.
+    sample: Sequence[Sequence[Event]] = ()
+
+    def describe(self, conversations: Sequence[Sequence[Event]], labeller: DissatLabeller) -> list[Tensor]:
+        encoder = TurnEncoder(self.scorer, open_session(self.scorer, "cpu", None))
+        return describe(conversations, self.model, encoder, labeller, self.topics)
+
+    def save(self, folder: Path) -> None:
+        shutil.copytree(self.scorer.folder, folder / "scorer", dirs_exist_ok=True)
+        save_file({name: t.clone() for name, t in self.model.state_dict().items()}, folder / "model.safetensors")
+        sample = [list(map(asdict, events)) for events in self.sample]
+        # Written last: a folder that has it is complete.
+        description = {"topics": self.topics, "provenance": self.provenance, "sample": sample}
+        (folder / "monitor.json").write_text(json.dumps(description))
+
+
+def blank_monitor(scorer: Bundle) -> Monitor:
+    return Monitor(TurnHead(scorer.manifest["backbone_config"]["hidden_size"], scorer.manifest["layout"]["turns"]))
+
+
+def load_monitor(folder: Path) -> MonitorCheckpoint:
+    if not (folder / "monitor.json").is_file():
+        raise NotFoundError(f"{folder} has no monitor.json; give the --out of a finished `dissat train monitor`")
+    scorer = open_bundle(folder / "scorer", read_manifest(folder / "scorer")["kind"])
+    try:
+        model, saved = blank_monitor(scorer), json.loads((folder / "monitor.json").read_bytes())
+        model.load_state_dict(load_file(folder / "model.safetensors"))
+        sample = [[event(**turn) for turn in events] for events in saved["sample"]]
+        return MonitorCheckpoint(model.eval(), scorer, saved["topics"], saved["provenance"], sample)
+    except Exception as error:  # safetensors, torch and JSON each fail in their own way.
+        raise InputError(f"{folder}: the checkpoint is damaged: {error}") from error
+
+
+class Learner(nn.Module):
+    def __init__(self, model: Monitor) -> None:
+        super().__init__()
+        self.model = model
+
+    def _stacked(self, examples: Sequence[Example], name: str) -> Tensor:
+        return torch.cat([getattr(e, name) for e in examples]).to(self.model.mean.device)
+
+    def logits(self, examples: Sequence[Example]) -> Tensor:
+        lengths = [len(e.is_user) for e in examples]
+        logits: Tensor = self.model(self._stacked(examples, "described"), self._stacked(examples, "is_user"), lengths)
+        return logits
+
+    def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        logits, targets = self.logits(examples), self._stacked(examples, "targets")
+        binary = functional.binary_cross_entropy_with_logits(logits[:, :2], targets[:, :2], reduction="none")
+        losses = torch.cat(
+            [binary, functional.cross_entropy(logits[:, 2:], targets[:, 2:], reduction="none")[:, None]], 1
+        )
+        return {"loss": (losses * self._stacked(examples, "weights") / losses.new_tensor(_TASK_SCALES)).sum()}
+
+    @torch.no_grad()
+    def predict(self, examples: Sequence[Example]) -> list[Tensor]:
+        self.eval()
+        return [probabilities(self.logits([one])).cpu() for one in examples]
+
+
+def batches_of(examples: Sequence[Example], seed: int) -> list[dict[str, Sequence[Example]]]:
+    rng, passes = random.Random(seed), max(_PASSES, -(-_FEWEST_STEPS * _BATCH // len(examples)))
+    order = [one for _ in range(passes) for one in rng.sample(examples, len(examples))]
+    return [{"examples": order[start : start + _BATCH]} for start in range(0, len(order), _BATCH)]
+
+
+def check_enough(conversations: Sequence[Labelled]) -> None:
+    kinds = Counter(
+        c.low_rating if c.rating is not None else max(c.risks.values(), default=0) >= 0.5 for c in conversations
+    )
+    if min(kinds[True], kinds[False]) < _FEWEST_OF_EACH_KIND or all(c.part == "train" for c in conversations):
+        raise InputError(
+            f"too few data: by their ratings and thumbs, {kinds[True]} conversations went badly and {kinds[False]} "
+            f"did not. It takes {_FEWEST_OF_EACH_KIND} of each, and usually some hundreds; if the ratings were not "
+            "found, give --column rating=NAME"
+        )
+
+
+def train_monitor(
+    start: MonitorCheckpoint, conversations: Sequence[Labelled], labeller: DissatLabeller, schedule: Schedule, out: Path
+) -> Table | None:
+    """Train `start` into `out`, or go on from its last saved step. `None` in all but the first process."""
+    check_enough(conversations)
+    model, fresh = start.model, not start.model.gain.any()
+    read = fingerprint(f"{c.key} {c.rating}" for c in conversations)
+    claim_folder(out, asdict(schedule) | {"scorer": start.scorer.manifest["files"][WEIGHTS], "conversations": read})
+    set_seed(schedule.seed)
+    train, held_out = ([c for c in conversations if c.part == part] for part in ("train", "validation"))
+    topics = Counter(turn.topic for conversation in train for turn in conversation.events if turn.topic)
+    start.topics = start.topics or [name for name, _ in topics.most_common(TOPIC_SLOTS)]
+    _log.info("learning from %d conversations", len(train))
+    described = start.describe([c.events for c in (*train, *held_out)], labeller)
+    examples = [example(c, rows, model) for c, rows in zip((*train, *held_out), described, strict=True)]
+    lessons, checks, learner = examples[: len(train)], examples[len(train) :], Learner(model)
+    before = {} if fresh else {"old": learner.predict(checks)}
+    if not fresh:
+        lessons = list(map(_keeping_breakdowns, lessons, learner.predict(lessons)))
+    model.adopt(torch.cat([lesson.described for lesson in lessons]))
+    if not fit(learner, model.head, batches_of(lessons, schedule.seed), schedule, out):
+        return None
+    model.cpu()
+    table = held_out_table(held_out, before | {"new": (found := learner.predict(checks))})
+    start.provenance["low_rating_thresholds"] = _thresholds(held_out, found)
+    start.provenance["held_out"] = {row[0]: round(row[-1].value, 3) for row in table.rows}
+    start.sample = [conversation.events for conversation in held_out[:: max(1, len(held_out) // _SAMPLE)]]
+    start.save(out)
+    return table
+
+
+def _thresholds(conversations: Sequence[Labelled], found: Sequence[Tensor]) -> dict[str, float]:
+    """Raters differ: nine in ten of one corpus's ratings are low, and a quarter of another's."""
+    pairs: dict[str, list[tuple[bool, float]]] = {}
+    for conversation, own in zip(conversations, found, strict=True):
+        if conversation.low_rating is not None:
+            pairs.setdefault(conversation.source, []).append((conversation.low_rating, round(float(own[-1, 1]), 2)))
+    return {source: best_threshold(*np.array(rows).T) for source, rows in pairs.items()}
+
+
+def monitor_schedule(seed: int = 0, steps: int = 0) -> Schedule:
+    return Schedule(_LEARNING_RATE, _LEARNING_RATE, seed, steps)
+
+
+def _keeping_breakdowns(lesson: Example, found: Tensor) -> Example:
+    """Logs have no votes on breakdowns, so the model's own verdicts stand in wherever there is no thumb."""
+    unjudged = lesson.weights[:, 2] == 0
+    targets, weights = lesson.targets.clone(), lesson.weights.clone()
+    targets[unjudged, 2:], weights[unjudged, 2] = found[unjudged, 2:], 0.5
+    return replace(lesson, targets=targets, weights=weights)
+
+
+def held_out_table(conversations: Sequence[Labelled], models: dict[str, list[Tensor]]) -> Table:
+    groups: dict[str, list[np.ndarray]] = {}
+    for c, *found in zip(conversations, *models.values(), strict=True):
+        thumbs = c.risks if c.source == "own logs" else {}
+        tasks: list[tuple[str, int, dict[int, Any]]] = [
+            ("a low rating", 1, {} if c.rating is None else {-1: c.low_rating}),
+            ("dissatisfaction", 0, {i: chance >= 0.5 for i, chance in (thumbs | c.dissatisfied).items()}),
+            ("a breakdown", 4, {i: np.argmax(shares) == 2 for i, shares in c.votes.items()}),
+        ]
+        for task, column, truths in tasks:
+            if truths:
+                rows = [[truth, *(float(each[i, column]) for each in found)] for i, truth in truths.items()]
+                groups.setdefault(f"{c.source}: AUC for {task}", []).append(np.array(rows))
+    table = [
+        (
+            name,
+            sum(map(len, rows)),
+            *(bootstrap([r[:, [0, j + 1]] for r in rows], lambda t: auc(*t.T)) for j in range(len(models))),
+        )
+        for name, rows in groups.items()
+    ]
+    return Table(("on held-out conversations", "n", *models), table)
