@@ -15,7 +15,7 @@ from dissat import ChatServer
 from dissat.bundle import open_bundle
 from dissat.cli.table import print_table
 from dissat.conversation import Conversation, alternating
-from dissat.responding.local import DEFAULT_GENERATOR, LocalGenerator, find_generator
+from dissat.responding.local import LocalGenerator, find_generator
 from dissat.responding.sampling import Sampling, sample
 from dissat.runtime import onnxruntime, open_session
 from dissat.storage import cache_folder, staged_folder
@@ -101,7 +101,7 @@ def by_llama_cpp(url: str) -> Sampler:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--generator", default=DEFAULT_GENERATOR, help="a hub id")
+    parser.add_argument("--generator", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub id")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="dissat's; the peers use the CPU")
     parser.add_argument("--llama-cpp", metavar="URL", help="a llama-server with the same model, -t 2 and -np 20")
     parser.add_argument("--rounds", type=int, default=7)

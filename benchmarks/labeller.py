@@ -99,9 +99,9 @@ def search(texts: Sequence[str]) -> Rows:
     ]
 
 
-def bulk(texts: Sequence[str]) -> Rows:
+def bulk(texts: Sequence[str], turns: int) -> Rows:
     rows: Rows = []
-    for count in (40_000, 400_000):
+    for count in (turns // 10, turns):
         with tempfile.TemporaryDirectory() as folder:
             with (log := Path(folder, "log.csv")).open("w", encoding="utf-8", newline="") as file:
                 writer = csv.writer(file)
@@ -120,11 +120,13 @@ def bulk(texts: Sequence[str]) -> Rows:
 
 
 def main() -> None:
-    parts = {"one": one, "search": search, "bulk": bulk}
+    parts: dict[str, Callable[[Sequence[str]], Rows]] = {"one": one, "search": search}
+    parts["bulk"] = lambda texts: bulk(texts, args.turns)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("corpora"), help="the corpora's folder")
     parser.add_argument("--only", action="append", choices=parts)
-    args = parser.parse_args()
+    parser.add_argument("--turns", type=int, default=400_000, help="of the larger log")
+    args: argparse.Namespace = parser.parse_args()
     texts = real_utterances(args.data)
     print_table(("measure", "figure"), [row for name in args.only or parts for row in parts[name](texts)])
 

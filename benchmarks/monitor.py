@@ -30,7 +30,10 @@ def main() -> None:
         labeller.label(context[-1])
         row[2] = time.perf_counter() - start
     names = ("update(user, bot), 5th exchange", "update(user, bot), 500th exchange", "rank() of one, and label()")
-    rows = [(n, f"{over_rounds(1000 * times, 50, j):.1f}", f"{over_rounds(times, 50, j, 2):.2f}") for j, n in enumerate(names)]
+    rows = [
+        (n, f"{over_rounds(1000 * times, 50, j):.1f}", f"{over_rounds(times, 50, j, 2):.2f}")
+        for j, n in enumerate(names)
+    ]
     print_table(("call", "ms", "share of the last"), rows)
 
 

@@ -72,7 +72,9 @@ def trace(
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # The newer exporter needs onnxscript.
-        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # Of sizes that are indeed fixed.
+        warnings.filterwarnings(
+            "ignore", ".*the trace to be incorrect|Exporting aten::index"
+        )  # Of cases that cannot arise here.
         torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),

@@ -94,7 +94,7 @@ def test_the_default_generator_is_prepared_once(tiny, responder_for, tmp_path, m
 
 
 def test_a_miss_leaves_no_bundle(tiny, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(quantize, "WEIGHT_LEVELS", 1)
+    monkeypatch.setattr(quantize, "PAIR_LEVELS", 2)
     assert (
         main(["export", "generator", str(tiny.language_model("gpt2")), "--out", str(tmp_path / "out"), "--json"]) == 1
     )

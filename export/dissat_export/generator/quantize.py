@@ -18,8 +18,9 @@ from dissat_export.generator.parts import Parts
 from dissat_export.quantize import EMBEDDING_LEVELS, coarse, rounded
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. The scorer's 63 levels rule out overflow, but cost a language
-# model 4% in perplexity. These overflow only where two neighbouring weights and their inputs are all near their peaks.
-WEIGHT_LEVELS = 112
+# model 4% in perplexity. With this bound on the sum of two neighbours, only a column's largest pairs can overflow,
+# and only when both their inputs are near the token's peak.
+PAIR_LEVELS = 160
 # Of each prompt. Its opening is the same every time, and its first token's states are far larger than any other's.
 _LAST_TOKENS = 48
 
@@ -45,6 +46,12 @@ def _size(values: Tensor, axis: int) -> Tensor:
     return coarse(values.square().square().mean(axis).pow(1 / 4))
 
 
+def _rounded_in_pairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    pairs = matrix[:-1:2] + matrix[1::2]
+    scale = (pairs.abs().amax(0) / PAIR_LEVELS).maximum(matrix.abs().amax(0) / 127).clamp(min=1e-7)
+    return (matrix / scale).round().to(torch.int8), scale
+
+
 def quantize(parts: Parts, seen: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
     tensors = dict(parts.plain)
     tensors["words.weight"], tensors["words.scale"] = rounded(parts.words, 1, EMBEDDING_LEVELS)
@@ -56,7 +63,7 @@ def quantize(parts: Parts, seen: Mapping[str, Tensor]) -> dict[str, NDArray[Any]
         smoothing = (_size(relative, 1) / _size(seen[name] - centre, 0)).sqrt()
         tensors[f"{name}.centre"], tensors[f"{name}.smoothing"] = centre, smoothing
         tensors[f"{name}.bias"] = centre @ matrix + (0 if bias is None else bias)
-        tensors[f"{name}.weight"], tensors[f"{name}.scale"] = rounded(matrix / smoothing[:, None], 0, WEIGHT_LEVELS)
+        tensors[f"{name}.weight"], tensors[f"{name}.scale"] = _rounded_in_pairs(matrix / smoothing[:, None])
     return {name: np.asarray(tensor) for name, tensor in tensors.items()}
 
 

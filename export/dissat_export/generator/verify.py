@@ -53,7 +53,7 @@ def by_graph(generator: LocalGenerator, example: Example) -> NDArray[np.float32]
     found = [decoder.step([example.prompt])]
     decoder.share()
     found += [decoder.step([part], wanted=len(part)) for part in (example.reply[:-1][:3], example.reply[3:-1]) if part]
-    return np.concatenate(found, 1)[0]
+    return np.asarray(np.concatenate(found, 1)[0])
 
 
 def checks(bundle: Bundle, model: Any, held_out: Sequence[Example]) -> Iterator[Check]:

@@ -179,7 +179,7 @@ class ConversationState:
         shared = {name: getattr(checked, name) for name in given}
         settled, latest, now = self._settled, self._latest, self._now
         for turn in turns:
-            turn = replace(turn, **({} if latest else self._known) | shared)
+            turn = replace(turn, **(shared if latest else {**self._known, **shared}))
             shared = {"profanity": False} if "profanity" in shared else {}  # They count once for the pair.
             if latest and now:
                 settled, turn = (settled, joined(latest, turn)) if latest.role == turn.role else (now[0], turn)

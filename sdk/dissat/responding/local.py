@@ -14,7 +14,7 @@ from dissat.responding.sampling import Sample, Sampling, sample
 from dissat.runtime import Session
 from dissat.storage import cache_folder
 
-DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _log = logging.getLogger(__name__)
 _USUAL_TOKENS = 48

@@ -106,12 +106,12 @@ class Responder:
     ) -> None:
         if strategy not in STRATEGIES:
             raise InputError(f"strategy is one of {', '.join(STRATEGIES)}, not {strategy!r}")
-        if not isinstance(max_risk, Real) or not 0 <= max_risk <= 1:
+        if not isinstance(max_risk, int | float | Real) or not 0 <= max_risk <= 1:
             raise InputError(f"max_risk is a number from 0 to 1, not {max_risk!r}")
         if not isinstance(scorer, DissatScorer | None) or not isinstance(labeller, DissatLabeller | None):
             raise InputTypeError('scorer is a DissatScorer and labeller a DissatLabeller, as in DissatScorer("folder")')
         self._how = Sampling(samples, temperature, top_p, max_tokens, seed)
-        self._strategy, self._max_risk, self._roles = strategy, max_risk, Roles(roles)
+        self._strategy, self._max_risk, self._roles = strategy, float(max_risk), Roles(roles)
         self._generator: _Generator
         if isinstance(generator, str | os.PathLike | None):
             bundle = open_bundle(find_generator(generator), "generator")
@@ -181,6 +181,6 @@ class Responder:
 def _end_of_sampling(deadline: float | None) -> float:
     if deadline is None:
         return float("inf")
-    if not isinstance(deadline, Real) or not deadline >= 0:
+    if not isinstance(deadline, int | float | Real) or not deadline >= 0:
         raise InputError(f"deadline is a number of seconds from now, or None, not {deadline!r}")
     return time.monotonic() + deadline - min(_RESERVED_SHARE * deadline, _RESERVED_SECONDS)

@@ -119,7 +119,14 @@ def test_the_shipped_model_ignores_what_it_never_learned(monitor):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"user": 5}, {"user": "a", "bot": "b", "latency": -1}, {"user": "a", "asr_confidence": [0.5, 90]}, {"bot": "b", "yes": True}, {"user": "a", "topic": 3}],
+    [
+        {},
+        {"user": 5},
+        {"user": "a", "bot": "b", "latency": -1},
+        {"user": "a", "asr_confidence": [0.5, 90]},
+        {"bot": "b", "yes": True},
+        {"user": "a", "topic": 3},
+    ],
 )
 def test_a_bad_update_changes_nothing(monitor, arguments):
     state = monitor.start()

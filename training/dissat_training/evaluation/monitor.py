@@ -25,7 +25,11 @@ def monitor_splits(names: Sequence[str] | None) -> list[str]:
 
 
 def evaluate_monitor(
-    monitor: SatisfactionMonitor, labeller: DissatLabeller, data: Path, splits: Sequence[str], thresholds: Mapping[str, float]
+    monitor: SatisfactionMonitor,
+    labeller: DissatLabeller,
+    data: Path,
+    splits: Sequence[str],
+    thresholds: Mapping[str, float],
 ) -> Table:
     """`thresholds` are for a low rating in each corpus, as training chose them on its validation part."""
     rows: list[tuple[Any, ...]] = []

@@ -109,7 +109,7 @@ def _satisfaction_figures(cases: Sequence[_Case], guesses: Sequence[np.ndarray])
         tasks["each turn"] += [(chance >= 0.5, chosen[case.exchanges.places[i]]) for i, chance in verdicts.items()]
         if c.low_rating is not None and not c.dissatisfied:
             tasks["whole"].append((c.low_rating, chosen[-1]))
-    found = {}
+    found: dict[str, float] = {}
     for task, pairs in tasks.items():
         if pairs:
             truths, chosen = np.array(pairs, bool).T

@@ -21,7 +21,8 @@ _Value = TypeVar("_Value")
 
 RATED_CORPORA = ("ji2022", "dstc9", "convai2017")
 MEASURED = ("dbdc3:eval", "uss")
-TRAINED_ON = ("dbdc3:dev", *RATED_CORPORA, "sgd")
+# Both labellings of dbdc3, as two crowds are less noisy than one.
+TRAINED_ON = ("dbdc3:dev", "dbdc3:revised-dev", *RATED_CORPORA, "sgd")
 # A rating of 3.5 on the scale from 1 to 5. The margin allows for rounding.
 LOW_RATING = 0.625 + 1e-9
 

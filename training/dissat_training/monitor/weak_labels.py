@@ -15,7 +15,7 @@ _SATISFIED, _DISSATISFIED, _BOUNDARY = 5, 1, 3.5
 def ruled(events: Sequence[Event]) -> list[bool | None]:
     """Whether the user is dissatisfied, where a rule says. A run of noes outweighs an engagement."""
     labels: list[bool | None] = [None] * len(events)
-    topics = list(accumulate((turn.topic for turn in events), lambda last, topic: topic or last))
+    topics = list(accumulate((turn.topic or "" for turn in events), lambda last, topic: topic or last))
     for topic, group in groupby(range(len(events)), topics.__getitem__):
         run = list(group)
         if topic and sum(events[i].role == "bot" for i in run) >= ENGAGED_DEPTH:
