@@ -88,7 +88,7 @@ def test_a_model_that_gives_every_reply_the_same_risk_is_a_miss(tiny, tmp_path, 
 
 def test_a_graph_that_drifts_is_a_miss_and_the_earlier_bundle_stays(tiny, tmp_path, monkeypatch):
     earlier = shutil.copytree(tiny.bundle("bert"), tmp_path / "bundle")
-    monkeypatch.setattr(quantize, "_WEIGHT_LEVELS", 1)
+    monkeypatch.setattr(quantize, "WEIGHT_LEVELS", 1)
     with pytest.raises(VerificationError, match="difference from torch"):
         export_predictor(tiny.checkpoint("bert"), earlier)
     assert contents(earlier) == contents(tiny.bundle("bert"))

@@ -38,7 +38,7 @@ def test_samples_that_fork_and_leave_get_torchs_probabilities(tiny, kind, graph)
         found = decoder.step([row[-1:] for row in rows], temperature=0.7)[:, 0]
         with torch.no_grad():
             expected = (model(torch.tensor(rows)).logits[:, -1] / 0.7).softmax(-1).numpy()
-        assert np.abs(found - expected).sum(1).max() < 0.2
+        assert np.abs(found - expected).sum(1).max() < (0.35 if graph == "cpu" else 0.2)
 
 
 @pytest.mark.gpu

@@ -37,6 +37,8 @@ def test_the_publishers_csv(tmp_path):
         [("user", '"I built a kite, all by myself.'), ("bot", "Well done, does it fly?")],
         [("user", "It rained on my kite.")],
     ]
+    path.write_text(PUBLISHERS + '\n"hit:1_conv:2","2","sad","Rain, again","4","Oh, no.","5|5",""\n')
+    assert read_empathetic(path, None)[1].turns[1].text == "Oh, no."
     path.write_text(PUBLISHERS + "hit:1_conv:2,two,sad,Rain,3,Oh no.,5|5,\n")
     with pytest.raises(ValueError, match=r"train\.csv, line 5"):
         read_empathetic(path, None)

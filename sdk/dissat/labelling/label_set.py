@@ -42,7 +42,7 @@ def type_names(types: Any) -> tuple[str, ...]:
     for name in names:
         if not isinstance(name, str) or not _TYPE_NAME.fullmatch(name):
             raise InputError(f"a type's name is up to 64 letters, digits, spaces, _ and -; got {name!r}")
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(name.lower() if name.lower() in TYPES else name for name in names))
 
 
 @dataclass(frozen=True, slots=True)

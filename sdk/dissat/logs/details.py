@@ -21,6 +21,8 @@ _THUMBS = {
 }
 # As seconds this is the year 5138, and as milliseconds 1973.
 _LATEST_SECONDS = 1e11
+# Spreadsheets count days. These are the years 2000 to 2100; as seconds they would be New Year's Day, 1970.
+_SPREADSHEET_DAYS, _SPREADSHEET_1970 = (36_526, 73_051), 25_569
 
 
 class Details(NamedTuple):
@@ -119,7 +121,9 @@ class DetailReader:
 
     def _time(self, text: str) -> float:
         if _NUMBER.fullmatch(text):
-            return number / 1000 if (number := _number(text)) > _LATEST_SECONDS else number
+            if _SPREADSHEET_DAYS[0] <= (number := _number(text)) < _SPREADSHEET_DAYS[1]:
+                return round((number - _SPREADSHEET_1970) * 86_400, 3)
+            return number / 1000 if number > _LATEST_SECONDS else number
         if _ISO_TIME.fullmatch(text):
             moment = datetime.fromisoformat(text)
         else:

@@ -201,3 +201,9 @@ def test_the_patterns_are_precise_on_the_shipped_set():
 def test_no_pattern_repeats_without_a_bound():
     for pattern in patterns._PATTERNS.values():
         assert not re.search(r"[*+]|,\}", pattern.pattern)
+
+
+def test_a_built_in_type_may_be_written_in_any_case():
+    labeller = DissatLabeller()
+    labeller.add("over and out", ["Stop"])
+    assert labeller.label("over and out").types["stop"] == 1 and "Stop" not in labeller.types

@@ -191,3 +191,9 @@ def test_a_wrapped_list_past_the_record_limit_streams(monkeypatch):
     monkeypatch.setattr(json_stream, "MAX_RECORD_BYTES", 300)
     text = json.dumps({"conversations": RECORDS * 5})
     assert list(json_stream.JsonStream(text[:50], io.StringIO(text[50:]))) == RECORDS * 5
+
+
+def test_a_spreadsheets_day_number_is_a_time(tmp_path):
+    (tmp_path / "log.csv").write_text("role,text,time\nuser,Hi,46095.5\nbot,Hello,2026-03-14T12:00:00\n")
+    [found] = Logs(tmp_path / "log.csv")
+    assert found.details[0].time == found.details[1].time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dissat.conversation import Conversation, Turn, merged
 from dissat.errors import InputError
-from dissat.reading.records import STANDARD_INPUT, check_text, located, opened
+from dissat.reading.records import STANDARD_INPUT, check_text, located, opened, read_lines
 from dissat_training.corpora.dialogues import empathetic_rows
 
 _PUBLISHERS = {"conv_id", "utterance_idx", "utterance"}
@@ -35,14 +35,20 @@ def read_empathetic(path: Path, encoding: str | None) -> list[Conversation]:
     ]
 
 
+def _cells(line: str, count: int) -> list[str]:
+    """The publisher quotes nothing, and has stray quotation marks. A copy saved again may be properly quoted."""
+    quoted = next(csv.reader([line])) if line.count('"') % 2 == 0 else []
+    return quoted if len(quoted) == count else line.rstrip("\r\n").split(",")
+
+
 def _publishers_rows(path: Path, encoding: str | None) -> Iterator[tuple[str, int, str]]:
-    with opened(path, encoding) as file:
-        # Nothing is quoted there, and a stray quotation mark would swallow the following rows.
-        names = file.readline().strip().replace('"', "").split(",")
-        reader = csv.DictReader(file, names, quoting=csv.QUOTE_NONE)
-        for row in reader:
-            with located(f"{path}, line {reader.line_num + 1}"):
-                if any(row[name] is None for name in _PUBLISHERS) or not row["utterance_idx"].isdecimal():
+    lines = read_lines(path, encoding)
+    names = next(lines)[2].strip().replace('"', "").split(",")
+    for _, place, line in lines:
+        if line.strip(", \r\n"):
+            with located(place):
+                check_text(line)
+                row = dict(zip(names, _cells(line, len(names)), strict=False))
+                if not row.keys() >= _PUBLISHERS or not row["utterance_idx"].isdecimal():
                     raise InputError("expected a conv_id, a whole number as utterance_idx, and an utterance")
-                check_text(row["utterance"])
             yield row["conv_id"], int(row["utterance_idx"]), row["utterance"].replace("_comma_", ",")
