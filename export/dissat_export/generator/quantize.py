@@ -18,9 +18,9 @@ from dissat_export.generator.parts import Parts
 from dissat_export.quantize import EMBEDDING_LEVELS, coarse, rounded
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. The scorer's 63 levels rule out overflow, but cost a language
-# model 4% in perplexity. With this bound on the sum of two neighbours, only a column's largest pairs can overflow,
-# and only when both their inputs are near the token's peak.
-PAIR_LEVELS = 160
+# model 4% in perplexity. With these bounds on one weight and on the sum of two neighbours, it takes two large inputs
+# side by side, which is rare. With 127 for one weight, a single large input will do, and SmolLM2-360M misses its check.
+WEIGHT_LEVELS, PAIR_LEVELS = 96, 160
 # Of each prompt. Its opening is the same every time, and its first token's states are far larger than any other's.
 _LAST_TOKENS = 48
 
@@ -48,7 +48,7 @@ def _size(values: Tensor, axis: int) -> Tensor:
 
 def _rounded_in_pairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
     pairs = matrix[:-1:2] + matrix[1::2]
-    scale = (pairs.abs().amax(0) / PAIR_LEVELS).maximum(matrix.abs().amax(0) / 127).clamp(min=1e-7)
+    scale = (pairs.abs().amax(0) / PAIR_LEVELS).maximum(matrix.abs().amax(0) / WEIGHT_LEVELS).clamp(min=1e-7)
     return (matrix / scale).round().to(torch.int8), scale
 
 

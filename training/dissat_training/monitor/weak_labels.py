@@ -1,7 +1,7 @@
 """ConvSAT's rules for turning a final rating into a label for each turn (section 5)."""
 
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from statistics import fmean
 
 from dissat.monitoring.cues import with_cues
@@ -15,7 +15,8 @@ _SATISFIED, _DISSATISFIED, _BOUNDARY = 5, 1, 3.5
 def ruled(events: Sequence[Event]) -> list[bool | None]:
     """Whether the user is dissatisfied, where a rule says. A run of noes outweighs an engagement."""
     labels: list[bool | None] = [None] * len(events)
-    topics = list(accumulate((turn.topic or "" for turn in events), lambda last, topic: topic or last))
+    latest = None
+    topics = [latest := turn.topic or latest for turn in events]
     for topic, group in groupby(range(len(events)), topics.__getitem__):
         run = list(group)
         if topic and sum(events[i].role == "bot" for i in run) >= ENGAGED_DEPTH:
