@@ -20,7 +20,8 @@ def _columns(path: Path, encoding: str | None) -> set[str]:
 
 
 def is_empathetic(path: Path, encoding: str | None) -> bool:
-    return path != STANDARD_INPUT and any(_columns(path, encoding) >= names for names in (_PUBLISHERS, _PER_EMOTION))
+    columns = set() if path == STANDARD_INPUT else _columns(path, encoding)
+    return columns >= _PUBLISHERS or columns >= _PER_EMOTION
 
 
 def read_empathetic(path: Path, encoding: str | None) -> list[Conversation]:

@@ -4,7 +4,6 @@ import copy
 import json
 import logging
 import random
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,17 +16,15 @@ from torch.nn import functional
 from transformers import set_seed
 
 from dissat.errors import InputError
-from dissat.monitoring.features import TOPIC_SLOTS
 from dissat.storage import staged_file
 from dissat_training.backbones import MINILM
-from dissat_training.corpora.records import fingerprint
 from dissat_training.evaluation.statistics import f1, macro_f1
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import claim_folder
 from dissat_training.monitor import word_vectors
 from dissat_training.monitor.convsat import VARIANTS, ConvSat, Exchanges, exchanges, vocabulary
 from dissat_training.monitor.importance import feature_importance
-from dissat_training.monitor.labelled import Labelled
+from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
 from dissat_training.monitor.weak_labels import imputed, weak_labels
 
 _log = logging.getLogger(__name__)
@@ -155,11 +152,10 @@ def _runs(
 
 def run_experiments(conversations: Sequence[Labelled], settings: Settings, out: Path) -> list[Table]:
     """Breakdown where there are votes, and satisfaction where there are ratings."""
-    read = fingerprint(f"{c.key} {c.rating}" for c in conversations)
+    read = data_fingerprint(conversations)
     # More seeds add runs, and change none.
     claim_folder(out, asdict(settings) | {"seeds": None, "read": read})
-    counts = Counter(turn.topic for c in conversations if c.part == "train" for turn in c.events if turn.topic)
-    topics, tables = [name for name, _ in counts.most_common(TOPIC_SLOTS)], []
+    topics, tables = commonest_topics(conversations), []
     shuffled = random.Random(0).sample(conversations, len(conversations))
     for breakdown in (True, False):
         own = [c for c in shuffled if (c.votes if breakdown else c.rating is not None)]

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 from dissat.conversation import Turn
 from dissat.logs.entries import LoggedConversation
 from dissat.monitoring.events import Event, event, events_of, joined
+from dissat.monitoring.features import TOPIC_SLOTS
 from dissat_training.corpora.catalogue import load
 from dissat_training.corpora.overlap import Overlap
 from dissat_training.corpora.records import Dialogue, fingerprint
@@ -55,6 +56,17 @@ class Labelled:
     @property
     def low_rating(self) -> bool | None:
         return None if self.rating is None else self.rating <= LOW_RATING
+
+
+def commonest_topics(conversations: Iterable[Labelled]) -> list[str]:
+    """Those of the training part that get a feature of their own."""
+    counts = Counter(turn.topic for c in conversations if c.part == "train" for turn in c.events if turn.topic)
+    return [name for name, _ in counts.most_common(TOPIC_SLOTS)]
+
+
+def data_fingerprint(conversations: Iterable[Labelled]) -> str:
+    """A run resumes only on the same."""
+    return fingerprint(f"{c.key} {c.rating}" for c in conversations)
 
 
 def _part(key: str, tested: bool) -> Part:

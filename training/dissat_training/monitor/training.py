@@ -21,15 +21,13 @@ from dissat import DissatLabeller
 from dissat.bundle import WEIGHTS, Bundle, open_bundle, read_manifest
 from dissat.errors import InputError, NotFoundError
 from dissat.monitoring.events import Event, event
-from dissat.monitoring.features import TOPIC_SLOTS
 from dissat.monitoring.inputs import TurnEncoder
 from dissat.runtime import open_session
-from dissat_training.corpora.records import fingerprint
 from dissat_training.evaluation.statistics import auc, best_threshold, bootstrap
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import Schedule, claim_folder, fit
 from dissat_training.monitor.examples import Example, describe, example
-from dissat_training.monitor.labelled import Labelled
+from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
 from dissat_training.predictor.heads import TurnHead
 
@@ -135,12 +133,11 @@ def train_monitor(
     """Train `start` into `out`, or go on from its last saved step. `None` in all but the first process."""
     check_enough(conversations)
     model, fresh = start.model, not start.model.gain.any()
-    read = fingerprint(f"{c.key} {c.rating}" for c in conversations)
+    read = data_fingerprint(conversations)
     claim_folder(out, asdict(schedule) | {"scorer": start.scorer.manifest["files"][WEIGHTS], "conversations": read})
     set_seed(schedule.seed)
     train, held_out = ([c for c in conversations if c.part == part] for part in ("train", "validation"))
-    topics = Counter(turn.topic for conversation in train for turn in conversation.events if turn.topic)
-    start.topics = start.topics or [name for name, _ in topics.most_common(TOPIC_SLOTS)]
+    start.topics = start.topics or commonest_topics(conversations)
     _log.info("learning from %d conversations", len(train))
     described = start.describe([c.events for c in (*train, *held_out)], labeller)
     examples = [example(c, rows, model) for c, rows in zip((*train, *held_out), described, strict=True)]
