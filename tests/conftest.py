@@ -25,15 +25,22 @@ def scorer():
 
 
 @pytest.fixture(scope="session")
-def responder_for(scorer):
-    """Makes a responder around a generator, or a list of replies, without loading the models again."""
-    from dissat import DissatLabeller, Responder
+def models(scorer):
+    """The shipped scorer, labeller and monitor, for tests that change none of them."""
+    from dissat import DissatLabeller, SatisfactionMonitor
 
     labeller = DissatLabeller(device="cpu")
+    return {"scorer": scorer, "labeller": labeller, "monitor": SatisfactionMonitor(device="cpu", labeller=labeller)}
+
+
+@pytest.fixture(scope="session")
+def responder_for(models):
+    """Makes a responder around a generator, or a list of replies, without loading the models again."""
+    from dissat import Responder
 
     def make(generator, **options):
         function = (lambda messages, n: generator) if isinstance(generator, list) else generator
-        return Responder(function, scorer=scorer, labeller=labeller, **options)
+        return Responder(function, scorer=models["scorer"], labeller=models["labeller"], **options)
 
     return make
 
@@ -89,6 +96,7 @@ def chat_server():
                 answer = 200, {"choices": choices}
             with contextlib.suppress(ConnectionError):
                 self.send_response(answer[0])
+                self.send_header("Content-Type", "application/json")
                 self.end_headers()
                 self.wfile.write(answer[1] if isinstance(answer[1], bytes) else json.dumps(answer[1]).encode())
 

@@ -83,6 +83,7 @@ class TinyModels:
             path.write_text(f"""
                 backbone = '{self.folder / kind}'
                 steps = 60
+                explain = true
                 batch_words = 200
                 learning_rate = 1e-3
                 head_learning_rate = 1e-2

@@ -36,12 +36,14 @@ class Architecture:
     layers: tuple[Layer, ...]
     hidden: int
     heads: int
+    head_width: int
     epsilon: float
 
 
 def describe(config: Any) -> Architecture:
     count = range(config.num_hidden_layers)
-    sizes = (config.hidden_size, config.num_attention_heads)
+    heads = config.num_attention_heads
+    sizes = (config.hidden_size, getattr(config, "heads_kept", heads), config.hidden_size // heads)
     if config.model_type == "gpt2":
         _require(config, activation_function="gelu_new", scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False)
         layers = tuple(_gpt2_layer(f"backbone.h.{i}") for i in count)

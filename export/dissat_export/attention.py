@@ -21,7 +21,8 @@ class Attention(ABC):
     def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
         g = self.g = graph
         self._precision, self._architecture = precision, architecture
-        self._width = architecture.hidden // architecture.heads
+        self._width = architecture.head_width
+        self._joined = g.constant([-1, architecture.heads * architecture.head_width])
         self._heads = g.constant(range(architecture.heads))
         self._longest = g.op("Shape", "reply_slots", start=1)
         self._into_replies = self._into_block("reply_slots")
@@ -29,7 +30,7 @@ class Attention(ABC):
 
     @abstractmethod
     def __call__(self, projected: str) -> str:
-        """[tokens, 3 * hidden] to [tokens, hidden]."""
+        """[tokens, 3 * heads * width] to [tokens, heads * width]."""
 
     def _backwards(self) -> str:
         """What a causal model's reply sees of itself. Padding comes last, so no real token sees it."""
@@ -83,22 +84,44 @@ class SeparateAttention(Attention):
         scores = self._scores(queries, keys)
         shares = g.op("Softmax", g.op("Add", scores, self._reply_bias) if self._reply_bias else scores, axis=-1)
         [heads] = self._gather(g.op("MatMul", shares, values), self._out_of_replies)
-        return g.op("Reshape", heads, g.constant([-1, self._architecture.hidden]))
+        return g.op("Reshape", heads, self._joined)
 
 
-class PackedAttention(Attention):
+class TurnAttention(Attention):
+    """For an encoder, in which each turn and each reply sees itself alone."""
+
+    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
+        super().__init__(graph, precision, architecture)
+        g = graph
+        out_of_turns = self._out_of_block("turn_token_slots", g.op("Shape", "turn_slots", start=1))
+        self._blocks = [
+            (self._into_block("turn_slots"), self._padding("turn_mask"), out_of_turns),
+            (self._into_replies, self._padding("reply_mask"), self._out_of_replies),
+        ]
+
+    def _padding(self, mask: str) -> str:
+        return self._bias(self.g.op("Cast", self.g.op("Unsqueeze", mask, self.g.constant([1, 2])), to=TensorProto.BOOL))
+
+    def __call__(self, projected: str) -> str:
+        g, parts = self.g, []
+        for into, bias, out_of in self._blocks:
+            queries, keys, values = self._gather(projected, *into)
+            shares = g.op("Softmax", g.op("Add", self._scores(queries, keys), bias), axis=-1)
+            parts += self._gather(g.op("MatMul", shares, values), out_of)
+        return g.op("Reshape", g.op("Concat", *parts, axis=0), self._joined)
+
+
+class CausalAttention(Attention):
+    """Each token sees the context before it, and a reply's tokens also their own reply."""
+
     def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
         super().__init__(graph, precision, architecture)
         g = graph
         context_length = g.op("Shape", "context_ages")
         self._lengths = g.op("Concat", context_length, self._longest, axis=0)
         context_slots = self._steps(context_length)
-        if architecture.causal:
-            context_sees, reply_sees = self._pairs("GreaterOrEqual", context_slots), self._backwards()
-        else:
-            context_sees = self._pairs("Equal", "context_ages")
-            reply_sees = g.op("Cast", g.op("Unsqueeze", "reply_mask", g.constant([1, 2])), to=TensorProto.BOOL)
-        self._context_bias, self._reply_bias = self._bias(context_sees), self._bias(reply_sees)
+        self._context_bias = self._bias(self._pairs("GreaterOrEqual", context_slots))
+        self._reply_bias = self._bias(self._backwards())
         self._into_context = self._into_block(g.op("Unsqueeze", context_slots, g.constant([0])))
         self._out_of_context = self._out_of_block(context_slots, context_length)
 
@@ -110,11 +133,8 @@ class PackedAttention(Attention):
 
         queries, keys, values = self._gather(projected, *self._into_replies)
         scores = g.op("Add", self._scores(queries, keys), self._reply_bias)
-        if self._architecture.causal:
-            shares = g.op("Softmax", g.op("Concat", self._scores(queries, context_keys), scores, axis=-1), axis=-1)
-            on_context, on_itself = g.ops("Split", 2, shares, self._lengths, axis=-1)
-            replies = g.op("Add", g.op("MatMul", on_context, context_values), g.op("MatMul", on_itself, values))
-        else:
-            replies = g.op("MatMul", g.op("Softmax", scores, axis=-1), values)
+        shares = g.op("Softmax", g.op("Concat", self._scores(queries, context_keys), scores, axis=-1), axis=-1)
+        on_context, on_itself = g.ops("Split", 2, shares, self._lengths, axis=-1)
+        replies = g.op("Add", g.op("MatMul", on_context, context_values), g.op("MatMul", on_itself, values))
         parts = self._gather(context, self._out_of_context) + self._gather(replies, self._out_of_replies)
-        return g.op("Reshape", g.op("Concat", *parts, axis=0), g.constant([-1, self._architecture.hidden]))
+        return g.op("Reshape", g.op("Concat", *parts, axis=0), self._joined)

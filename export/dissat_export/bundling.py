@@ -25,7 +25,12 @@ INPUTS = {
     "reply_slots": ["replies", "longest"],
     "reply_mask": ["replies", "longest"],
     "token_slots": ["reply_tokens"],
+    "turn_slots": ["turns", "longest_turn"],
+    "turn_mask": ["turns", "longest_turn"],
+    "turn_token_slots": ["context_tokens"],
+    "contexts": ["contexts", "depth"],
 }
+_FURTHER_SHAPES = (["rows", "width"], ["pairs", "problems"])
 
 
 def check_target(out: Path, kind: str) -> None:
@@ -63,7 +68,7 @@ def write_model(
             [helper.make_tensor_value_info(name, TensorProto.INT64, INPUTS[name]) for name in inputs],
             [
                 helper.make_tensor_value_info(output.name, TensorProto.FLOAT, shape)
-                for output, shape in zip(readout.output, (output_shape, ["turns", "width"]), strict=False)
+                for output, shape in zip(readout.output, (output_shape, *_FURTHER_SHAPES), strict=False)
             ],
         )
         (folder / GRAPHS[device]).write_bytes(model.SerializeToString())

@@ -14,6 +14,8 @@ class Check:
     value: float
     limit: float
     at_least: bool = False
+    # Whether it is the mean drift, whose limit a user may set.
+    is_drift: bool = False
 
     @property
     def passed(self) -> bool:

@@ -18,6 +18,7 @@ from dissat_export.architecture import describe
 from dissat_export.attention import SeparateAttention
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, fp16_check, require
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.quantize import Activations
 from dissat_export.readout import trace_pooling
 from dissat_training.embedder.model import EmbedderCheckpoint, load_embedder
@@ -28,7 +29,7 @@ LEAST_SPREAD = 1e-4
 _SAMPLE = 600
 
 
-def export_embedder(checkpoint_folder: Path, out: Path) -> list[Check]:
+def export_embedder(checkpoint_folder: Path, out: Path, limits: Limits = NO_LIMITS) -> list[Check]:
     """Write a bundle to `out`, or raise `VerificationError` and leave `out` as it was."""
     check_target(out, "embedder")
     checkpoint = load_embedder(checkpoint_folder)
@@ -41,11 +42,12 @@ def export_embedder(checkpoint_folder: Path, out: Path) -> list[Check]:
         details = {"layout": asdict(model.layout), "dimensions": width, **checkpoint.provenance}
         write_manifest(folder, "embedder", details)
         bundle = open_bundle(folder, "embedder")
-        require(checks := [*_verify(bundle, checkpoint, sample, seen.outputs), fp16_check(seen.largest)])
+        checks = [*_verify(bundle, checkpoint, sample, seen.outputs), fp16_check(seen.largest)]
         embedder = Embedder(bundle, Session(bundle, "cpu", "cpu"))
         write_label_set(checkpoint.labels, folder / LABELS)
         write_index(folder / LABELS, embedder.identity, keys, embedder(keys), None)
         write_manifest(folder, "embedder", details | {"backbone_config": config})
+        require(checks := limits.applied(checks, open_bundle(folder, "embedder")))
     return checks
 
 
@@ -62,6 +64,6 @@ def _verify(bundle: Bundle, checkpoint: EmbedderCheckpoint, sample: Sequence[str
         cosine, drift = (found * expected).sum(1).mean(), np.abs(votes(found) - votes(expected)).mean()
         checks += [
             Check(f"{graph}: mean cosine with torch", float(cosine), MEAN_COSINE, True),
-            Check(f"{graph}: mean difference from torch in the vote for any", float(drift), VOTE_DRIFT),
+            Check(f"{graph}: mean difference from torch in the vote for any", float(drift), VOTE_DRIFT, is_drift=True),
         ]
     return checks

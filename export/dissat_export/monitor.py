@@ -15,6 +15,7 @@ from dissat.monitoring.network import Network, encoder_bundle
 from dissat.storage import staged_folder
 from dissat_export.bundling import check_target
 from dissat_export.checks import Check, require
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.predictor import stored_tensors
 from dissat_export.readout import trace
 from dissat_training.monitor.model import MEMORY, Step, probabilities
@@ -42,7 +43,7 @@ def from_monitor(bundle: Bundle) -> MonitorCheckpoint:
     )
 
 
-def export_monitor(source: Path, out: Path, with_encoder: bool = True) -> list[Check]:
+def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: Limits = NO_LIMITS) -> list[Check]:
     """Write a bundle to `out`, or raise `VerificationError` and leave `out` as it was.
 
     Without its encoder, the bundle works only beside the very scorer that it was fitted to, as the shipped one.
@@ -66,7 +67,8 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True) -> list[C
         for name in borrowed:
             shutil.copyfile(scorer.file(name), folder / name)
         write_manifest(folder, "monitor", details | {name: scorer.manifest[name] for name in _OF_THE_SCORER})
-        require(checks := _verify(open_bundle(folder, "monitor"), checkpoint))
+        bundle = open_bundle(folder, "monitor")
+        require(checks := limits.applied(_verify(bundle, checkpoint), bundle))
         if not with_encoder:
             for name in borrowed:
                 (folder / name).unlink()
@@ -92,7 +94,7 @@ def _verify(bundle: Bundle, checkpoint: MonitorCheckpoint) -> list[Check]:
             found.append([outputs.dissatisfied, outputs.low_rating, *outputs.classes])
     differences = np.abs(np.array(found) - expected)
     return [
-        Check("mean difference from torch", float(differences.mean()), 0.002),
+        Check("mean difference from torch", float(differences.mean()), 0.002, is_drift=True),
         Check("largest difference from torch", float(differences.max()), 0.05),
         Check("spread of p_dissatisfied among the turns", float(np.array(found)[:, 0].std()), 0.001, at_least=True),
     ]

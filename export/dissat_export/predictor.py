@@ -15,9 +15,10 @@ from dissat.errors import InputError
 from dissat.scoring.scorer import packer_for
 from dissat.storage import staged_folder
 from dissat_export.architecture import describe
-from dissat_export.attention import PackedAttention
-from dissat_export.bundling import INPUTS, check_target, write_model
+from dissat_export.attention import CausalAttention, TurnAttention
+from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, require
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.quantize import Activations, dequantize
 from dissat_export.readout import trace_readout
 from dissat_export.verify import verify
@@ -26,8 +27,13 @@ from dissat_training.corpora.records import Case
 from dissat_training.predictor.checkpoint import Checkpoint, load_checkpoint
 from dissat_training.predictor.model import Predictor
 
+_CAUSAL = ("token_ids", "positions", "reply_slots", "token_slots", "context_ages")
+_ENCODER = (*_CAUSAL[:-1], "reply_mask", "turn_slots", "turn_mask", "turn_token_slots", "contexts")
 
-def export_predictor(source: Path | Checkpoint, out: Path, cases: Sequence[Case] | None = None) -> list[Check]:
+
+def export_predictor(
+    source: Path | Checkpoint, out: Path, cases: Sequence[Case] | None = None, limits: Limits = NO_LIMITS
+) -> list[Check]:
     """Write a bundle to `out`, or raise `VerificationError` and leave `out` as it was.
 
     The graphs are compared with torch on `cases`: by default, conversations held out in training.
@@ -43,10 +49,12 @@ def export_predictor(source: Path | Checkpoint, out: Path, cases: Sequence[Case]
     if not cases:
         raise InputError("there are no cases to compare the graphs with torch on")
     with staged_folder(out) as folder:
-        config = write_model(folder, checkpoint, seen, PackedAttention, trace_readout(model), list(INPUTS), ["replies"])
+        attention, inputs = (CausalAttention, _CAUSAL) if model.layout.causal else (TurnAttention, _ENCODER)
+        config = write_model(folder, checkpoint, seen, attention, trace_readout(model), inputs, ["pairs"])
         details = {"layout": asdict(model.layout), **checkpoint.provenance, "backbone_config": config}
         write_manifest(folder, "predictor", details)
-        require(checks := verify(open_bundle(folder, "predictor"), cases, expected, seen.largest))
+        bundle = open_bundle(folder, "predictor")
+        require(checks := limits.applied(verify(bundle, cases, expected, seen.largest), bundle))
     return checks
 
 
@@ -62,7 +70,7 @@ def from_bundle(bundle: Bundle) -> Checkpoint:
     """The bundle's model in torch, with its weights as rounded, to train further."""
     stored = stored_tensors(bundle.file(GRAPHS["cpu"]))
     config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
-    model = Predictor(untrained(config), packer_for(bundle).layout)
+    model = Predictor(untrained(config), packer_for(bundle).layout, "critic.key.weight" in stored)
     tensors = dequantize(stored, describe(config))
     model.load_state_dict({name: tensors[name] for name in model.state_dict()})
     provenance = {name: bundle.manifest[name] for name in ("base_model", "training_data")}

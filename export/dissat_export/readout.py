@@ -8,47 +8,64 @@ import torch
 from torch import Tensor, nn
 
 from dissat.monitoring.inputs import TURN_VECTORS
-from dissat.scoring.packing import pack
+from dissat.scoring.packing import pack_together
 from dissat_export.graph import OPSET
 from dissat_training.embedder.model import Encoder
+from dissat_training.predictor.critic import Words
 from dissat_training.predictor.model import Predictor
 
 # A risk of exactly 1 is kept for blank replies.
 _HIGHEST_RISK = 1 - 1e-6
 _SLOTS = ["replies", "longest"]
+_AXES = {"top": ["tokens"], "middle": ["tokens"], "reply_slots": _SLOTS, "contexts": ["contexts"]}
+_AXES["turn_slots"] = ["turns", "longest_turn"]
 
 
 class _Readout(nn.Module):
     def __init__(self, model: Predictor) -> None:
         super().__init__()
-        self.head, self.layout = model.head, model.layout
+        self.head, self.critic = model.head, model.critic
         self.calibration: Tensor
         self.register_buffer("calibration", model.calibration)
 
-    def forward(self, top: Tensor, middle: Tensor, context_ages: Tensor, reply_slots: Tensor) -> list[Tensor]:
-        ends, vectors = reply_slots.float().amax(1).long(), []
-        if self.layout.causal:
-            risk = self.head(top[ends])[1]
-        else:
-            # Each turn's and reply's sum, by one product. Sums will do for means, as the head normalises them.
-            slots, depth = torch.arange(top.shape[0]), self.layout.turns
-            ages = torch.cat([context_ages, torch.full_like(slots[context_ages.shape[0] :], -1)])
-            in_turn = (ages == torch.arange(depth)[:, None]).float()
-            in_reply = ((slots >= reply_slots[:, :1]) & (slots <= ends[:, None])).float()
-            members = torch.cat([in_turn, in_reply])
-            sums = torch.cat([members @ top, members @ middle], 1)
-            risk = self.head(sums[None, :depth], in_turn.amax(1)[None], sums[depth:])[1][0]
-            vectors = [sums]  # The monitor reads them.
-        return [torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK), *vectors]
+    def probability(self, risk: Tensor) -> Tensor:
+        return torch.sigmoid(self.calibration[0] * risk + self.calibration[1]).clamp(max=_HIGHEST_RISK)
+
+
+class _LastStates(_Readout):
+    def forward(self, top: Tensor, reply_slots: Tensor) -> Tensor:
+        return self.probability(self.head(top[reply_slots.float().amax(1).long()])[1])
+
+
+class _Turns(_Readout):
+    """The outputs for pairs run through all replies for the first context, then for the second, and so on."""
+
+    def forward(
+        self, top: Tensor, middle: Tensor, turn_slots: Tensor, reply_slots: Tensor, contexts: Tensor
+    ) -> list[Tensor]:
+        slots, blocks = torch.arange(top.shape[0]).float(), (turn_slots.float(), reply_slots.float())
+        starts, ends = torch.cat([b[:, :1] for b in blocks]), torch.cat([b.amax(1, keepdim=True) for b in blocks])
+        members = ((slots >= starts) & (slots <= ends)).float()
+        # Sums will do for means, as the head normalises them. The monitor reads them too.
+        sums = torch.cat([members @ top, members @ middle], 1)
+        replies, present = torch.arange(turn_slots.shape[0], members.shape[0]), (contexts >= 0).float()
+        if not self.critic:
+            return [self.probability(self.head(sums[contexts], present, sums[replies])[1].flatten()), sums]
+        _, risks, problems = self.critic(self.head, Words(top, middle, members, sums), contexts, present, replies)
+        return [self.probability(risks.flatten()), sums, torch.sigmoid(problems.flatten(0, 1))]
 
 
 def trace_readout(model: Predictor) -> onnx.GraphProto:
-    packed = pack([(1, 2), (3,)], [(1, 2, 3), (4,)], model.layout.causal)
-    size = (len(packed["token_ids"]), model.backbone.config.hidden_size)
-    inputs = {"top": torch.ones(size), "middle": torch.ones(size)}
-    inputs |= {name: torch.from_numpy(packed[name]) for name in ("context_ages", "reply_slots")}
-    axes = {"top": ["tokens"], "middle": ["tokens"], "context_ages": ["context_tokens"], "reply_slots": _SLOTS}
-    return trace(_Readout(model), inputs, axes, ["p_dissatisfied"] + [TURN_VECTORS] * (not model.layout.causal)).graph
+    packed = pack_together([((1, 2), (3,)), ((3,),)], [(1, 2, 3), (4,), (5,)], model.layout)
+    states = torch.ones(len(packed["token_ids"]), model.backbone.config.hidden_size)
+    given = {"top": states, "middle": states.clone()} | {name: torch.from_numpy(a) for name, a in packed.items()}
+    readout: _Readout
+    if model.layout.causal:
+        readout, names, outputs = _LastStates(model), ["top", "reply_slots"], ["p_dissatisfied"]
+    else:
+        readout, names = _Turns(model), ["top", "middle", "turn_slots", "reply_slots", "contexts"]
+        outputs = ["p_dissatisfied", TURN_VECTORS] + ["problems"] * bool(model.critic)
+    return trace(readout, {name: given[name] for name in names}, {name: _AXES[name] for name in names}, outputs).graph
 
 
 class _Pooling(nn.Module):

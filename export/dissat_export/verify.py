@@ -7,7 +7,8 @@ import numpy as np
 from dissat.bundle import GRAPHS, Bundle
 from dissat.runtime import Session
 from dissat.scoring.packing import Packer
-from dissat.scoring.scorer import packer_for, run_packed
+from dissat.scoring.runs import run_packed
+from dissat.scoring.scorer import packer_for
 from dissat_export.checks import Check, fp16_check
 from dissat_training.corpora.records import Case
 
@@ -29,7 +30,7 @@ def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[fl
         found = [_risks(session, packer, case, [reply.text for reply in case.replies]) for case in cases]
         drift = np.abs(np.concatenate(found) - np.concatenate(expected))
         checks += [
-            Check(f"{graph}: mean difference from torch", float(drift.mean()), MEAN_DRIFT),
+            Check(f"{graph}: mean difference from torch", float(drift.mean()), MEAN_DRIFT, is_drift=True),
             Check(f"{graph}: largest difference from torch", float(drift.max()), LARGEST_DRIFT),
             Check(f"{graph}: a reply alone against among others", _crowding(session, packer, cases), NEIGHBOUR_DRIFT),
             Check(f"{graph}: spread of risk among one context's replies", _spread(found), LEAST_SPREAD, True),
@@ -39,8 +40,9 @@ def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[fl
 
 def _risks(session: Session, packer: Packer, case: Case, texts: Sequence[str]) -> list[float]:
     replies = [packer.reply(text).ids for text in texts]
-    risks = run_packed(session, [turn.ids for turn in packer.context(case.context)], replies, packer.layout.causal)
-    return [risks[reply] for reply in replies]
+    context = tuple(turn.ids for turn in packer.context(case.context))
+    verdicts = run_packed(session, [(context, replies)], packer.layout)
+    return [verdicts[context, reply].risk for reply in replies]
 
 
 def _spread(risks: Sequence[Sequence[float]]) -> float:

@@ -12,6 +12,8 @@ _MODULES = {
     "logs.files": ("Logs",),
     "monitoring.monitor": ("ConversationState", "SatisfactionMonitor"),
     "monitoring.readings": ("Reading",),
+    "reporting.agreement": ("agreement",),
+    "reporting.report": ("Report",),
     "responding.openers": ("opener",),
     "responding.remote": ("ChatServer",),
     "responding.responder": ("Reply", "Responder"),
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from dissat.logs.files import Logs
     from dissat.monitoring.monitor import ConversationState, SatisfactionMonitor
     from dissat.monitoring.readings import Reading
+    from dissat.reporting.agreement import agreement
+    from dissat.reporting.report import Report
     from dissat.responding.openers import opener
     from dissat.responding.remote import ChatServer
     from dissat.responding.responder import Reply, Responder
@@ -39,5 +43,5 @@ else:
 
 __all__ = [
     "ChatServer", "ConversationState", "DissatError", "DissatLabeller", "DissatScorer", "Label", "Logs",
-    "RankedReply", "Reading", "Reply", "Responder", "SatisfactionMonitor", "opener",
+    "RankedReply", "Reading", "Reply", "Report", "Responder", "SatisfactionMonitor", "agreement", "opener",
 ]  # fmt: skip

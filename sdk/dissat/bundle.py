@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dissat.errors import BundleError, NotFoundError
+from dissat.limits import MAX_MANIFEST_BYTES
 from dissat.storage import checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 2 gave the scorer's graphs more inputs. The other kinds are as in format 1.
+_WITH_A_SCORER = ("predictor", "monitor")
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
@@ -18,13 +21,23 @@ LABELS = "labels.jsonl"
 GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
 SHIPPED = Path(__file__).parent / "models"
 
-_PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_LARGEST_COUNT = 1 << 16
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Mapping[str, Any]
+
+    def count(self, *path: str) -> int:
+        """A whole number from the manifest."""
+        value: Any = self.manifest
+        for name in path:
+            value = value.get(name) if isinstance(value, Mapping) else None
+        if not isinstance(value, int) or not 0 < value <= _LARGEST_COUNT:
+            raise BundleError(f'{self.folder / MANIFEST} has no usable "{".".join(path)}"')
+        return value
 
     def file(self, name: str) -> Path:
         if name not in self.manifest["files"]:
@@ -36,6 +49,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():
         raise NotFoundError(f"{folder} has no {MANIFEST}; `dissat export` makes a bundle from a checkpoint")
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise BundleError(f"{path} is over {MAX_MANIFEST_BYTES:,} bytes (MAX_MANIFEST_BYTES), so it is no manifest")
     try:
         manifest = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -69,5 +84,10 @@ def open_bundle(folder: Path, kind: str) -> Bundle:
 
 def write_manifest(folder: Path, kind: str, details: Mapping[str, Any]) -> None:
     files = {path.name: checksum(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
-    manifest = {"format_version": FORMAT_VERSION, "kind": kind, "files": files, **details}
+    manifest = {
+        "format_version": FORMAT_VERSION if kind in _WITH_A_SCORER else 1,
+        "kind": kind,
+        "files": files,
+        **details,
+    }
     (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")

@@ -1,5 +1,8 @@
 """Every error is a `DissatError`, and also the built-in that a caller would catch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DissatError(Exception):
     """Base of all errors that dissat raises."""
@@ -29,6 +32,14 @@ class DownloadError(DissatError, OSError):
     """A hub model or a corpus could not be fetched."""
 
 
+class WriteError(DissatError, OSError):
+    """A file could not be written, as on a full disk. What was there before is as it was."""
+
+
+class WritePermissionError(WriteError, PermissionError):
+    """A folder is read-only."""
+
+
 class ServerError(DissatError, OSError):
     """A generator's server could not be reached, or gave no usable answer."""
 
@@ -51,3 +62,11 @@ class MissingExtraError(DissatError, ImportError):
         extra, module, advice = self.args
         cure = f'this needs {module}, from the "{extra}" extra: in the dissat checkout, run pip install ".[{extra}]"'
         return f"{cure}. {advice}" if advice else cure
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(extra, error.name) from error

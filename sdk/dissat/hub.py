@@ -8,16 +8,16 @@ from urllib.parse import quote
 
 from dissat.bundle import MANIFEST, SHIPPED, open_bundle, read_manifest
 from dissat.errors import DownloadError, InputError, InputTypeError, NotFoundError
-from dissat.storage import cache_folder, staged_folder
+from dissat.storage import cache_entry, cache_folder
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
-def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str) -> Path:
+def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str | None) -> Path:
     """The shipped bundle for `None`, else a folder, else a hub id of the form `owner/name`."""
     if model is not None and not isinstance(model, str | os.PathLike):
         raise InputTypeError(f"model is a folder or a hub id, not {type(model).__name__}")
-    folder = SHIPPED / kind if model is None else Path(model).expanduser()
+    folder = SHIPPED / str(kind) if model is None else Path(model).expanduser()
     if folder.is_dir():
         if revision is not None:
             raise InputError(f"revision applies to a hub id, and {folder} is a folder")
@@ -28,12 +28,12 @@ def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str
     revision = revision or "main"
     cached = cache_folder() / "hub" / model / f"at-{quote(revision, safe='')}"
     if not (cached / MANIFEST).is_file():
-        with staged_folder(cached) as staging:
+        with cache_entry(cached) as staging:
             _fetch(model, revision, MANIFEST, staging)
             for name in read_manifest(staging)["files"]:
                 _fetch(model, revision, name, staging)
             shutil.rmtree(staging / ".cache", ignore_errors=True)
-            open_bundle(staging, kind)
+            open_bundle(staging, kind or read_manifest(staging).get("kind", ""))
     return cached
 
 

@@ -26,6 +26,11 @@ def _spell(match: re.Match[str]) -> str:
     return "\ufffd" if category == "Cs" else character
 
 
+def clipped(text: str, reach: int) -> str:
+    """Of a long text, `reach` characters from each end. Clipping twice changes nothing."""
+    return text if len(text) <= 2 * reach + 1 else f"{text[:reach]} {text[-reach:]}"
+
+
 def normalise(text: str) -> str:
     """Lower-case, with plain quotes, regular spacing, emoji spelled out and no final full stop.
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dissat.bundle import GRAPHS, WEIGHTS, Bundle
 from dissat.errors import BundleError, DeviceError, InputError
+from dissat.threads import default_threads
 
 # Official builds send usage data unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,20 +20,14 @@ Device = Literal["auto", "cpu", "cuda"]
 
 _log = logging.getLogger(__name__)
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-# The matrices are small: more threads than this only take cores from the host.
-_MOST_THREADS = 4
-_REINSTALL = "pip install --force-reinstall --no-deps onnxruntime-gpu"
+_ARENAS = {"cpu": "cpu:0", "cuda": "gpu:0"}
+REINSTALL = "pip install --force-reinstall --no-deps onnxruntime-gpu"
 
 
 def onnxruntime() -> Any:
     import onnxruntime
 
     return onnxruntime
-
-
-def _default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
 
 
 class Session:
@@ -43,9 +38,11 @@ class Session:
         self._path = bundle.file(GRAPHS.get(graph, graph))
         if graph in GRAPHS:
             bundle.file(WEIGHTS)  # The runtime reads it unasked, so it must be among the checked files.
-        self._threads = threads or _default_threads()
+        self._threads = threads or default_threads()
         self._session = self._open()
-        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+        # Shapes by name.
+        self.inputs: dict[str, list[Any]] = {value.name: value.shape for value in self._session.get_inputs()}
+        self.outputs: dict[str, list[Any]] = {value.name: value.shape for value in self._session.get_outputs()}
         _sessions.add(self)
 
     def _open(self) -> Any:
@@ -71,12 +68,22 @@ class Session:
                 'CUDA did not start: check the GPU and its driver with nvidia-smi, and install the "gpu" extra, '
                 "which brings the CUDA and cuDNN libraries"
             )
+        session.disable_fallback()  # It would move to the CPU after an error, and `device` would be wrong.
         return session
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+    def run(self, inputs: Mapping[str, NDArray[Any]], shrink: bool = False) -> list[NDArray[Any]]:
+        """`shrink` hands back the memory that earlier, larger runs took."""
         if self._session is None:
             self._session = self._open()
-        outputs: list[NDArray[Any]] = self._session.run(None, inputs)
+        options = None
+        if shrink:
+            options = onnxruntime().RunOptions()
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", _ARENAS[self.device])
+        try:
+            outputs: list[NDArray[Any]] = self._session.run(None, {name: inputs[name] for name in self.inputs}, options)
+        except Exception as error:
+            kind = DeviceError if self.device == "cuda" else BundleError
+            raise kind(f"{self._path} failed on {self.device}; dissat verify checks a bundle: {error}") from error
         return outputs
 
     def abandon(self) -> None:
@@ -97,15 +104,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_abandon_sessions)
 
 
+def has_cuda() -> bool:
+    """Whether the runtime was built with it. There may still be no GPU."""
+    return _PROVIDERS["cuda"] in onnxruntime().get_available_providers()
+
+
 def open_session(bundle: Bundle, device: Device, threads: int | None) -> Session:
     if device not in ("auto", *_PROVIDERS):
         raise InputError(f'device is "auto", "cpu" or "cuda", not {device!r}')
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise InputError(f"threads is a whole number from 1, or None, not {threads!r}")
-    has_cuda = _PROVIDERS["cuda"] in onnxruntime().get_available_providers()
-    if device == "cuda" and not has_cuda:
+    if device == "cuda" and not has_cuda():
         raise DeviceError(_why_no_cuda())
-    if device != "cpu" and has_cuda:
+    if device != "cpu" and has_cuda():
         try:
             return Session(bundle, "cuda", "cuda", threads)
         except DeviceError as error:
@@ -121,5 +132,5 @@ def _why_no_cuda() -> str:
     try:
         metadata.version("onnxruntime-gpu")
     except metadata.PackageNotFoundError:
-        return f'this ONNX Runtime has no CUDA; in the dissat checkout, run pip install ".[gpu]", then {_REINSTALL}'
-    return f"onnxruntime has overwritten onnxruntime-gpu, which installs to the same folder; run {_REINSTALL}"
+        return f'this ONNX Runtime has no CUDA; in the dissat checkout, run pip install ".[gpu]", then {REINSTALL}'
+    return f"onnxruntime has overwritten onnxruntime-gpu, which installs to the same folder; run {REINSTALL}"

@@ -1,20 +1,28 @@
 """Where downloads are kept, and how a file or folder appears whole or not at all."""
 
+import errno
 import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dissat.errors import InputError
+from dissat.errors import DissatError, InputError, NotFoundError, WriteError, WritePermissionError
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_OTHER_CACHE = "; set DISSAT_CACHE to a folder that can be written"
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("DISSAT_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dissat"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dissat"
+    except RuntimeError:
+        raise NotFoundError(f"this user has no home folder{_OTHER_CACHE}") from None
 
 
 def checksum(path: Path) -> str:
@@ -22,40 +30,84 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_writable(target: Path, inputs: Iterable[Path | None]) -> None:
+    """Before long work: refuse a file that is one of its inputs, or that could not be written."""
+    if target.resolve() in {path.resolve() for path in inputs if path}:
+        raise InputError(f"{target} is one of the inputs; write the results elsewhere")
+    _check_file(target)
+    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {target}: {folder} is not a writable folder")
+
+
+def _check_file(target: Path) -> None:
+    if target.exists() and not target.is_file():
+        raise InputError(f"{target} is not a file; name a file to write")
+
+
+@contextmanager
+def _writing(target: Path, advice: str = "") -> Iterator[Path]:
+    """Yield an unused path beside `target`. Errors name `target`, and not that."""
+    staging = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield staging
+    except OSError as error:
+        place = Path(error.filename) if isinstance(error.filename, str) else None
+        refused = error.errno in _READ_ONLY and place in (staging, *target.parents)
+        if isinstance(error, DissatError) or not (refused or error.errno in _FULL):
+            raise
+        kind = WritePermissionError if refused else WriteError
+        raise kind(error.errno, f"cannot write {target}: {error.strerror}{advice}") from error
+
+
 @contextmanager
 def staged_file(target: Path) -> Iterator[Path]:
     """Yield a path beside `target`. What is written there replaces `target` if the block ends without an error."""
-    if target.exists() and not target.is_file():
-        raise InputError(f"{target} is not a file; name a file to write")
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staging = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    try:
-        staging.touch()
-        if target.exists():
-            shutil.copymode(target, staging)
-        yield staging
-        with staging.open("rb+") as file:
-            os.fsync(file.fileno())
-        staging.replace(target)
-    finally:
-        staging.unlink(missing_ok=True)
+    _check_file(target)
+    with _writing(target := target.resolve()) as staging:
+        try:
+            staging.touch()
+            if target.exists():
+                shutil.copymode(target, staging)
+            yield staging
+            with staging.open("rb+") as file:
+                os.fsync(file.fileno())
+            staging.replace(target)
+        finally:
+            with suppress(OSError):
+                staging.unlink()
 
 
 @contextmanager
 def staged_folder(target: Path) -> Iterator[Path]:
     """Yield a new folder beside `target`, which replaces `target` if the block ends without an error."""
-    target = target.resolve()
-    staging = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    previous = staging.with_name(f"{staging.name}.old")
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        if target.exists():
-            target.rename(previous)
-        staging.rename(target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        if previous.exists() and not target.exists():
-            previous.rename(target)
-        shutil.rmtree(previous, ignore_errors=True)
+    with _writing(target := target.resolve()) as staging:
+        previous = staging.with_name(f"{staging.name}.old")
+        try:
+            staging.mkdir()
+            yield staging
+            if target.exists():
+                target.rename(previous)
+            staging.rename(target)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            if previous.exists() and not target.exists():
+                previous.rename(target)
+            shutil.rmtree(previous, ignore_errors=True)
+
+
+@contextmanager
+def cache_entry(target: Path) -> Iterator[Path]:
+    """As `staged_folder`, but the first process to finish wins, as it may be reading `target` already."""
+    with _writing(target, _OTHER_CACHE) as staging:
+        try:
+            staging.mkdir()
+            yield staging
+            try:
+                staging.rename(target)
+            except OSError:
+                if not target.is_dir():
+                    raise
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
-from dissat.normalising import normalise
+from dissat.normalising import clipped, normalise
 
 # Text is cut to this many characters per allowed token before any other work is done on it.
 CHARACTERS_PER_TOKEN = 10
@@ -37,9 +37,8 @@ class Tokenizer:
     def encode(self, text: str, limit: int) -> Tokens:
         """At most `limit` tokens: of a longer text, its opening and its end."""
         text = text.strip()
-        reach = limit * CHARACTERS_PER_TOKEN // 2
-        cut = len(text) > 2 * reach
-        text = normalise(f"{text[:reach]} {text[-reach:]}" if cut else text)
+        kept = clipped(text, limit * CHARACTERS_PER_TOKEN // 2)
+        cut, text = len(kept) < len(text), normalise(kept)
         ids = self._tokenizer.encode(text).ids
         readable = self._readable(text, ids)
         if len(ids) > limit:

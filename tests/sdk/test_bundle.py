@@ -32,7 +32,7 @@ def test_an_altered_or_missing_file_is_named(bundle):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "upgrade dissat"),
+        ({"format_version": 3}, "upgrade dissat"),
         ({"format_version": "1"}, "format_version"),
         ({"kind": "monitor"}, 'kind "monitor"'),
         ({"files": {"../secret": "0"}}, "inside the bundle"),

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,3 +53,10 @@ def test_a_damaged_download_is_not_cached(rank_from_hub, server, tmp_path):
         server.files[f"/team/scorer/resolve/{revision}/weights.bin"] = b"damaged"
     assert "does not match its checksum" in rank_from_hub("v1").stderr
     assert cached_files(tmp_path) == []
+
+
+def test_two_processes_fill_one_cache(rank_from_hub, tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(rank_from_hub, ["v1", "v1"])
+    assert (first.returncode, second.returncode, first.stdout) == (0, 0, second.stdout), first.stderr + second.stderr
+    assert len(cached_files(tmp_path)) == 5

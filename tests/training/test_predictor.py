@@ -1,10 +1,14 @@
 import json
 import shutil
+import socket
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 import torch
 
+from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import alternating
 from dissat.errors import InputError
@@ -13,8 +17,10 @@ from dissat_training.corpora.records import Case, Dialogue, Reply
 from dissat_training.predictor.checkpoint import load_checkpoint
 from dissat_training.predictor.examples import from_dialogue
 from dissat_training.predictor.mixture import mix
+from dissat_training.predictor.pruning import pruned
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import train_predictor
+from dissat_training.predictor.unpadded import unpadded_states
 
 KINDS = ["bert", "gpt2"]
 CASE = Case(
@@ -119,3 +125,37 @@ def test_the_default_recipe_guards_every_measured_set_and_its_cases_parse():
     recipe = read_recipe(DEFAULT_RECIPE)
     assert set(MEASURED.values()) <= set(recipe.exclude)
     assert sum(1 for path in recipe.folder.glob("written/*.jsonl") for _ in own_cases(path)) > 3000
+
+
+def test_the_unpadded_pass_equals_transformers_own(tiny):
+    bert = load_checkpoint(tiny.checkpoint("bert")).model.backbone
+    blocks = [torch.tensor([[2, 7, 9], [2, 8, -1]]), torch.tensor([[2, 6, 7, 8, 9]])]
+    plain = torch.cat([bert(block.clamp(min=0), (block >= 0).long())[0][block >= 0] for block in blocks])
+    assert torch.allclose(unpadded_states(bert, blocks)[-1], plain, atol=1e-5)
+
+
+def test_pruning_drops_the_units_that_do_nothing(tiny):
+    bert = load_checkpoint(tiny.checkpoint("bert")).model.backbone.requires_grad_(False)
+    for layer in bert.encoder.layer:
+        layer.attention.output.dense.weight[:, 8:16] = 0
+        layer.output.dense.weight[:, ::2] = 0
+    blocks = list(torch.randint(bert.config.vocab_size, (4, 30, 8), generator=torch.Generator().manual_seed(0)))
+    narrow = pruned(bert, blocks, heads=3, feed_forward=32)
+    assert narrow.num_parameters() < bert.num_parameters()
+    assert torch.allclose(narrow(blocks[0])[0], bert(blocks[0])[0], atol=1e-3)
+
+
+def test_a_student_trains_under_torchrun_learns_its_problems_and_exports(tiny, tmp_path):
+    recipe = tiny.folder / "student.toml"
+    recipe.write_text('teacher = "bert.toml"\nheads = 3\nfeed_forward = 32\n' + tiny.recipe("bert").read_text())
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m dissat"
+    options = ["train", "predictor", "--recipe", recipe, "--out", tmp_path / "run", "--steps", "25", "--json"]
+    done = subprocess.run([sys.executable, *launch.split(), *options], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert json.loads(done.stdout)["held_out"]["cases.jsonl: good over bad"] > 0.75
+    assert len(list((tmp_path / "run" / "state" / "checkpoint-25").glob("rng_state_*.pth"))) == 2
+    assert main(["export", "predictor", str(tmp_path / "run"), "--out", str(tmp_path / "bundle")]) == 0
+    good, rude = DissatScorer(tmp_path / "bundle").rank("i want figs", ["here are your figs", "go away"])
+    assert good.problems["insulting"] < 0.5 < rude.problems["insulting"]

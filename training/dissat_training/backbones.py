@@ -64,7 +64,20 @@ def public_name(model: str) -> str:
 
 def untrained(config: Any) -> Any:
     """A backbone to load saved weights into."""
-    return AutoModel.from_config(config, attn_implementation=_ATTENTION)
+    backbone = AutoModel.from_config(config, attn_implementation=_ATTENTION)
+    if hasattr(config, "heads_kept"):
+        keep_heads(backbone, config.heads_kept)
+    return backbone
+
+
+def keep_heads(backbone: Any, heads: int) -> None:
+    """Give a BERT untrained attention with fewer heads, each as wide as before."""
+    hidden, backbone.config.heads_kept = backbone.config.hidden_size, heads
+    for layer in backbone.encoder.layer:
+        own = layer.attention.self
+        own.num_attention_heads, own.all_head_size = heads, heads * own.attention_head_size
+        own.query, own.key, own.value = (torch.nn.Linear(hidden, own.all_head_size) for _ in range(3))
+        layer.attention.output.dense = torch.nn.Linear(own.all_head_size, hidden)
 
 
 def freeze(backbone: Any, layers: int) -> None:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 from transformers import AutoConfig
 
 from dissat.errors import InputError, NotFoundError
+from dissat.storage import staged_file
 from dissat_training.backbones import untrained
 
 
@@ -25,14 +26,20 @@ def save_model(folder: Path, kind: str, model: Any, tokenizer: str, description:
     folder.mkdir(parents=True, exist_ok=True)
     model.backbone.config.save_pretrained(folder)
     (folder / "tokenizer.json").write_text(tokenizer, encoding="utf-8")
-    save_file({name: t.contiguous() for name, t in model.state_dict().items()}, folder / "model.safetensors")
+    with staged_file(folder / "model.safetensors") as staging:
+        staging.write_bytes(save({name: t.contiguous() for name, t in model.state_dict().items()}))
     # Written last: a folder that has it is complete.
-    (folder / f"{kind}.json").write_text(json.dumps(description, indent=2))
+    with staged_file(folder / f"{kind}.json") as staging:
+        staging.write_text(json.dumps(description, indent=2))
+
+
+def is_finished(folder: Path, kind: str) -> bool:
+    return (folder / f"{kind}.json").is_file()
 
 
 @contextmanager
 def saved_model(folder: Path, kind: str) -> Iterator[Saved]:
-    if not (folder / f"{kind}.json").is_file():
+    if not is_finished(folder, kind):
         raise NotFoundError(f"{folder} has no {kind}.json; give the --out of a finished `dissat train {kind}`")
     try:
         yield Saved(

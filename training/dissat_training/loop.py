@@ -14,6 +14,7 @@ from torch import nn
 from transformers import Trainer, TrainingArguments
 
 from dissat.errors import InputError
+from dissat.storage import staged_file
 
 _SETTINGS = "recipe.json"
 _STATE = "state"
@@ -35,10 +36,16 @@ def claim_folder(out: Path, settings: Mapping[str, Any]) -> None:
     if any(out.glob(f"{_STATE}*/checkpoint-*")) and record.is_file():
         if record.read_text() != described:
             raise InputError(f"{out} holds a run with other settings (see {record}); choose another --out")
-    elif out.exists() and not (out.is_dir() and all(p == record or p.match(f"{_STATE}*") for p in out.iterdir())):
+    elif out.exists() and not (out.is_dir() and all(map(_is_ours, out.iterdir()))):
         raise InputError(f"{out} is not empty and holds no training run; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    record.write_text(described)
+    with staged_file(record) as staging:
+        staging.write_text(described)
+
+
+def _is_ours(path: Path) -> bool:
+    """Under torchrun, another process may be writing the settings just now."""
+    return path.name == _SETTINGS or path.name.startswith((_STATE, f".{_SETTINGS}"))
 
 
 def fit(learner: nn.Module, backbone: nn.Module, batches: Any, schedule: Schedule, out: Path, part: str = "") -> bool:
@@ -80,6 +87,8 @@ def _arguments(schedule: Schedule, state: Path) -> TrainingArguments:
         remove_unused_columns=False,
         dataloader_pin_memory=False,
         report_to="none",
+        # Without it, the processes of torchrun on a CPU would each train alone.
+        use_cpu=not torch.accelerator.is_available(),
     )
     # With several GPUs in one process, the Trainer would cut a batch apart.
     arguments._n_gpu = min(arguments.n_gpu, 1)

@@ -17,6 +17,7 @@ from dissat_export.generator import verify
 from dissat_export.generator.graph import generator_graph
 from dissat_export.generator.parts import check_supported, parts_of
 from dissat_export.generator.quantize import inputs_seen, largest_product, quantize
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.weights import Weights
 from dissat_training.corpora.records import Case
 from dissat_training.from_logs.fine_tuning import written_cases
@@ -26,7 +27,9 @@ _CALIBRATION_CASES = 24
 _COMPARED_CASES = 64
 
 
-def export_generator(model: str, out: Path, cases: Sequence[Case] | None = None) -> list[Check]:
+def export_generator(
+    model: str, out: Path, cases: Sequence[Case] | None = None, limits: Limits = NO_LIMITS
+) -> list[Check]:
     """From a hub id or a folder. Raises `VerificationError`, and leaves `out` as it was, if a check is missed."""
     check_target(out, "generator")
     if cases is not None and not cases:
@@ -37,8 +40,9 @@ def export_generator(model: str, out: Path, cases: Sequence[Case] | None = None)
     with staged_folder(out) as folder:
         largest = _write(folder, language, written[:_CALIBRATION_CASES], provenance(model))
         held_out = verify.examples(cases or written[_CALIBRATION_CASES:], language.prompter)
-        checks = [*verify.checks(open_bundle(folder, "generator"), language.model, held_out), fp16_check(largest)]
-        require(checks)
+        bundle = open_bundle(folder, "generator")
+        checks = [*verify.checks(bundle, language.model, held_out), fp16_check(largest)]
+        require(checks := limits.applied(checks, bundle))
     return checks
 
 

@@ -69,4 +69,4 @@ def checks(bundle: Bundle, model: Any, held_out: Sequence[Example]) -> Iterator[
                 losses += ratios[np.arange(len(ratios)), example.reply].tolist()
     yield Check("cpu: perplexity, as a multiple of torch's", float(np.exp(np.mean(losses))), _PERPLEXITY_RATIO)
     for graph, values in divergences.items():
-        yield Check(f"{graph}: mean KL divergence from torch", float(np.mean(values)), _DIVERGENCE)
+        yield Check(f"{graph}: mean KL divergence from torch", float(np.mean(values)), _DIVERGENCE, is_drift=True)

@@ -6,9 +6,14 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from dissat.cli import ab, annotate, chat, evaluate, export, label, monitor, rank, train
 from dissat.errors import DissatError
+
+_COMMANDS = (
+    "rank", "label", "annotate", "monitor", "report", "agreement", "chat", "ab", "train", "export", "verify",
+    "evaluate", "doctor",
+)  # fmt: skip
 
 
 class _Version(argparse.Action):
@@ -24,8 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("dissat", description="Find the reply least likely to annoy the user.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (rank, label, annotate, monitor, chat, ab, train, export, evaluate):
-        command.register(commands)
+    argv = sys.argv[1:] if argv is None else argv
+    # A command loads only what it needs.
+    for name in [name for name in _COMMANDS if name in argv[:1]] or _COMMANDS:
+        import_module(f"dissat.cli.{name}").register(commands)
     args = parser.parse_args(argv)
     logging.basicConfig(format="dissat: %(message)s")
     for package in ("dissat_training", "dissat_export"):

@@ -5,13 +5,14 @@ import sys
 
 from dissat.cli.options import Commands, add_labels, add_model
 from dissat.cli.responder_options import add_responder, given_responder
-from dissat.cli.table import print_table, shown
+from dissat.cli.table import likeliest, print_table, shown
 from dissat.errors import ServerError
 from dissat.labelling.label_set import ANY
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller, Label
 from dissat.responding.openers import opener
 from dissat.responding.responder import Reply
 from dissat.responding.strategies import STRATEGIES
+from dissat.scoring.problems import USER_UNCLEAR
 
 # The chat is the assistant that takes over.
 _INSTEAD = {"stop": "Goodbye!", "wants_human": "There is no person here to pass you to, I'm afraid."}
@@ -19,7 +20,11 @@ _INSTEAD = {"stop": "Goodbye!", "wants_human": "There is no person here to pass 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("chat", help="talk to the responder", description="Say goodbye, or Ctrl-D, to leave.")
-    parser.add_argument("--explain", action="store_true", help="show the candidates, and the label of what you typed")
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="show the candidates with their problems, and the label of what you typed",
+    )
     parser.add_argument("--strategy", choices=STRATEGIES, default="rerank")
     parser.add_argument("--system", metavar="TEXT", help="a system prompt; you then speak first")
     parser.add_argument("--deadline", type=float, metavar="SECONDS", help="for each reply")
@@ -81,6 +86,8 @@ def _say(text: str, messages: list[dict[str, str]]) -> None:
 def _explain(label: Label, reply: Reply) -> None:
     types = [f"{name} {p:.2f}" for name, p in label.types.items() if name != ANY and p >= THRESHOLD]
     print(f"\nlabel: p_dissatisfied {label.p_dissatisfied:.2f}; {', '.join(types) or 'no type'}; by {label.source}")
-    rows = [(c.dropped or f"{c.p_dissatisfied:.3f}", shown(c.text)) for c in reply.candidates]
-    print_table(("risk", "candidate"), rows)
+    if unclear := next((c.problems[USER_UNCLEAR] for c in reply.candidates if c.problems), None):
+        print(f"{USER_UNCLEAR} {unclear:.2f}")
+    rows = [(c.dropped or f"{c.p_dissatisfied:.3f}", likeliest(c.problems), shown(c.text)) for c in reply.candidates]
+    print_table(("risk", "likeliest errors", "candidate"), rows)
     print()

@@ -2,24 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from dissat.errors import InputError, MissingExtraError
+from dissat.errors import InputError
 from dissat.logs.fields import FIELDS
 from dissat.logs.files import FORMATS, Logs
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(extra, error.name) from error
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +34,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--skip-bad", action="store_true", help="report a bad record, and go on")
 
 
-def add_logs(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
-    parser.add_argument("logs", nargs=nargs, type=Path, metavar="LOGS", help="files or folders; - for stdin")
+def add_logs(parser: argparse.ArgumentParser, nargs: str | int = "+", name: str = "logs") -> None:
+    parser.add_argument(name, nargs=nargs, type=Path, metavar="LOGS", help="files or folders; - for stdin")
     parser.add_argument("--format", choices=FORMATS, help="of the logs (default: worked out from each file)")
     parser.add_argument(
         "--column", action="append", default=[], metavar="FIELD=NAME", help=f"for one of {', '.join(FIELDS)}"
@@ -59,11 +50,11 @@ def given_roles(args: argparse.Namespace) -> dict[str, str]:
     return dict(role.rsplit("=", 1) for role in args.role)
 
 
-def given_logs(args: argparse.Namespace) -> Logs:
+def given_logs(args: argparse.Namespace, paths: Iterable[Path] | None = None) -> Logs:
     if unmapped := [column for column in args.column if "=" not in column]:
         raise InputError(f"--column takes FIELD=NAME, such as --column text={unmapped[0]}")
     return Logs(
-        args.logs,
+        args.logs if paths is None else paths,
         format=args.format,
         encoding=args.encoding,
         roles=given_roles(args),

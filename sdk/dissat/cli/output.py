@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dissat.errors import InputError
-from dissat.storage import staged_file
+from dissat.storage import check_writable, staged_file
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +29,8 @@ def row_writer(
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """In CSV, a table inside a row gives a column to each of its keys."""
     out, as_csv = None if args.out == Path("-") else args.out, wants_csv(args)
-    if out and out.resolve() in {path.resolve() for path in inputs if path}:
-        raise InputError(f"{out} is one of the inputs; write the results elsewhere")
+    if out:
+        check_writable(out, inputs)
     with _opened(out, as_csv) as file:
         writer, begun = csv.writer(file), False
 

@@ -8,6 +8,7 @@ _Item = TypeVar("_Item")
 
 
 def progress(items: Iterable[_Item], unit: str) -> Iterable[_Item]:
+    """The bar appears with the first item."""
     from tqdm import tqdm
 
-    return tqdm(items, unit=f" {unit}", mininterval=0.2 if sys.stderr.isatty() else 15, smoothing=0)
+    yield from tqdm(items, unit=f" {unit}", mininterval=0.2 if sys.stderr.isatty() else 15, smoothing=0)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dissat.cli.options import Commands, add_json, add_model, add_reading, given_roles
-from dissat.cli.table import print_table
+from dissat.cli.table import likeliest, print_table
 from dissat.errors import InputError
 from dissat.reading.records import located, parse, read_document, read_lines
 from dissat.scoring.scorer import DissatScorer, RankedReply
@@ -31,6 +31,7 @@ def register(commands: Commands) -> None:
         "--stream", type=Path, metavar="FILE", help='JSON Lines of "conversation" and "candidates"; - for stdin'
     )
     parser.add_argument("--top-k", type=int, metavar="K", help="keep the best K")
+    parser.add_argument("--explain", action="store_true", help="add each reply's likeliest errors to the table")
     add_reading(parser)
     add_model(parser)
     add_json(parser)
@@ -48,18 +49,22 @@ def run(args: argparse.Namespace) -> int:
     elif args.conversation:
         conversation = read_document(args.conversation, args.encoding)
         with located(str(args.conversation)):
-            _show(scorer.rank(conversation, args.replies, args.top_k), args.json)
+            _show(scorer.rank(conversation, args.replies, args.top_k), args)
     else:
-        _show(scorer.rank(args.turn, args.replies, args.top_k), args.json)
+        _show(scorer.rank(args.turn, args.replies, args.top_k), args)
     return 0
 
 
-def _show(ranked: list[RankedReply], as_json: bool) -> None:
-    if as_json:
+def _show(ranked: list[RankedReply], args: argparse.Namespace) -> None:
+    if args.json:
         print(json.dumps({"ranked": [reply.to_dict() for reply in ranked]}))
     else:
-        rows = [(f"{r.p_dissatisfied:.3f}", r.index, r.text + " (truncated)" * r.truncated) for r in ranked]
-        print_table(("p_dissatisfied", "index", "reply"), rows)
+        rows = [
+            (f"{r.p_dissatisfied:.3f}", r.index, r.text + " (truncated)" * r.truncated, likeliest(r.problems))
+            for r in ranked
+        ]
+        shown = slice(4 if args.explain else 3)
+        print_table(("p_dissatisfied", "index", "reply", "likeliest errors")[shown], [row[shown] for row in rows])
 
 
 def _rank_stream(scorer: DissatScorer, args: argparse.Namespace) -> None:

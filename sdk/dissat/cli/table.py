@@ -1,9 +1,13 @@
 """Text and tables for people. The tables are also valid Markdown."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
+
+from dissat.scoring.problems import BOT_ERRORS
+
+_WORTH_SHOWING = 0.2
 
 
 def shown(text: str, limit: int | None = None) -> str:
@@ -11,6 +15,12 @@ def shown(text: str, limit: int | None = None) -> str:
     text = " ".join(text.split())
     cut = text[:limit]
     return "".join(c if c.isprintable() else "\ufffd" for c in cut) + "…" * (cut != text)
+
+
+def likeliest(problems: Mapping[str, float] | None) -> str:
+    """A reply's two likeliest errors, if they are at all likely."""
+    errors = sorted(((problems[name], name) for name in BOT_ERRORS), reverse=True) if problems else []
+    return ", ".join(f"{name} {p:.2f}" for p, name in errors[:2] if p >= _WORTH_SHOWING)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -18,11 +18,10 @@ from dissat.cli.options import (
     add_rating_scale,
     fetch_corpora,
     given_logs,
-    needs_extra,
     report_skipped,
 )
 from dissat.cli.table import print_table, print_tables
-from dissat.errors import InputError
+from dissat.errors import InputError, needs_extra
 
 _PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
 with 1. Without, trains a checkpoint by a recipe. Run it again to resume."""
@@ -86,7 +85,8 @@ def _predictor(args: argparse.Namespace) -> int:
         from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
         from dissat_training.predictor.training import train_predictor
 
-    recipe = replace(read_recipe(Path(args.recipe or DEFAULT_RECIPE)), **changes)
+    recipe = read_recipe(Path(args.recipe or DEFAULT_RECIPE))
+    recipe = replace(recipe, **changes, teacher="" if args.backbone else recipe.teacher)
     fetch_corpora(args, recipe.corpora)
     figures = train_predictor(recipe, args.data, args.out).provenance.get("held_out")
     if figures is None:  # Not the first process under torchrun.

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dissat.bundle import open_bundle
-from dissat.cli.options import add_labels, add_rating_scale, fetch_corpora, given_logs, needs_extra, report_skipped
+from dissat.cli.options import add_labels, add_rating_scale, fetch_corpora, given_logs, report_skipped
 from dissat.cli.table import print_tables
-from dissat.errors import InputError
+from dissat.errors import InputError, needs_extra
 from dissat.hub import locate
 from dissat.labelling.labeller import DissatLabeller
 

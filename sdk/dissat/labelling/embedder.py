@@ -6,7 +6,8 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.bundle import WEIGHTS, Bundle
+from dissat.bundle import MANIFEST, WEIGHTS, Bundle
+from dissat.errors import BundleError
 from dissat.runtime import Session
 from dissat.scoring.packing import CHUNK_SLOTS, Ids, pack
 from dissat.scoring.scorer import packer_for
@@ -26,7 +27,9 @@ def equal_lengths(rows: Sequence[Ids], slots: int = CHUNK_SLOTS) -> Iterator[lis
 class Embedder:
     def __init__(self, bundle: Bundle, session: Session) -> None:
         self._session, self._packer = session, packer_for(bundle)
-        self.dimensions: int = bundle.manifest["dimensions"]
+        self.dimensions = bundle.count("dimensions")
+        if session.outputs.get("vectors", [])[1:] != [self.dimensions]:
+            raise BundleError(f'{bundle.folder / MANIFEST}: "dimensions" does not match the graph')
         # Vectors from other weights are stale.
         self.identity: str = bundle.manifest["files"][WEIGHTS]
 
@@ -37,6 +40,6 @@ class Embedder:
         found: dict[Ids, Vectors] = {}
         for batch in equal_lengths([t.ids for t in tokens]):
             packed = pack([], batch, self._packer.layout.causal)
-            found.update(zip(batch, self._session.run({name: packed[name] for name in INPUTS})[0], strict=True))
+            found.update(zip(batch, self._session.run(packed)[0], strict=True))
         # Vectors are stored in fp16. Rounding now makes a loaded label set answer as a new one does.
         return np.array([found[t.ids] for t in tokens], np.float16).reshape(-1, self.dimensions).astype(np.float32)

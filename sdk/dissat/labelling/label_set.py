@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError
-from dissat.normalising import normalise
+from dissat.normalising import clipped, normalise
 from dissat.reading.records import located, read_records
 from dissat.storage import staged_file
 
@@ -31,8 +31,7 @@ def key_of(text: str) -> str:
     """Utterances with one key are the same utterance."""
     if not isinstance(text, str):
         raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
-    text = text.strip()
-    return normalise(text if len(text) <= 2 * _REACH else f"{text[:_REACH]} {text[-_REACH:]}")
+    return normalise(clipped(text.strip(), _REACH))
 
 
 def type_names(types: Any) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -17,6 +16,7 @@ from dissat.labelling.label_set import ANY, TYPES, Entry, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
 from dissat.labelling.patterns import matching_types
 from dissat.runtime import Device, open_session
+from dissat.threads import Lock, in_thread
 
 # From here up, a probability is a yes.
 THRESHOLD = 0.5
@@ -86,7 +86,7 @@ class DissatLabeller:
         bundle = open_bundle(locate(model, revision, "embedder"), "embedder")
         self._session = open_session(bundle, device, threads)
         self._embedder = Embedder(bundle, self._session)
-        self._k: Mapping[str, int] = bundle.manifest["k"]
+        self._k = {ANY: bundle.count("k", ANY)} | {name: bundle.count("k", name) for name in bundle.manifest["k"]}
         path = None if labels is None else Path(labels).expanduser().absolute()
         self._memory = Memory(path or bundle.file(LABELS), bundle.file(LABELS), self._embedder, index)
         if counted is not None:
@@ -94,7 +94,7 @@ class DissatLabeller:
             if unknown := [name for name in counted if name not in (*self.types, ANY)]:
                 raise InputError(f'counted has the unknown type "{unknown[0]}"; choose from {", ".join(self.types)}')
             self._memory.labels.header["counted"] = list(counted)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._warned = False
         self._changes: dict[str, Entry | None] = {}
         self._settings: dict[str, Any] = {"model": None if model is None else bundle.folder, "device": device}
@@ -108,7 +108,7 @@ class DissatLabeller:
     @property
     def types(self) -> tuple[str, ...]:
         """The built-in types, then the label set's own."""
-        return (*TYPES, *sorted(self._memory.type_counts.keys() - TYPES))
+        return (*TYPES, *sorted({*self._memory.type_counts}.difference(TYPES)))
 
     def label(self, text: str) -> Label:
         """
@@ -127,6 +127,12 @@ class DissatLabeller:
             raise InputTypeError(f"texts is a list of utterances, not {type(texts).__name__}; for one, use label()")
         keys = (_key_at(place, text) for place, text in enumerate(texts))
         return [label for batch in iter(lambda: list(islice(keys, BATCH)), []) for label in self._label(batch)]
+
+    async def label_async(self, text: str) -> Label:
+        return await in_thread(self.label, text)
+
+    async def label_many_async(self, texts: Iterable[str]) -> list[Label]:
+        return await in_thread(self.label_many, texts)
 
     def add(self, text: str, types: Iterable[str]) -> None:
         """Store an utterance's types, in place of any that it had. `[]` is none, and a type may be your own.

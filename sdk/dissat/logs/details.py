@@ -41,6 +41,8 @@ class Details(NamedTuple):
     returning_user: bool | None = None
     name_given: bool | None = None
     topic_accepted: bool | None = None
+    # An annotator's names for what is wrong with the turn. Empty says that nothing is.
+    problems: tuple[str, ...] | None = None
 
 
 def combined(parts: Iterable[Details]) -> Details:
@@ -69,6 +71,17 @@ def _thumbs(value: Any) -> int | None:
     return _THUMBS.get(plain(text))
 
 
+def _problems(value: Any) -> tuple[str, ...] | None:
+    """From a list, a table of flags, or names in one cell."""
+    if isinstance(value, Mapping):
+        value = [name for name, present in value.items() if present]
+    if not isinstance(value, list):
+        if is_absent(value) and not (isinstance(value, str) and plain(value) == "none"):
+            return None
+        value = re.split(r"[;,|]", str(value))
+    return tuple(name for item in value if (name := str(item).strip(" \t\r\n[]'\"")) and plain(name) != "none")
+
+
 class DetailReader:
     """One for each file. `date_order` is "day" or "month", for whichever comes first."""
 
@@ -77,8 +90,10 @@ class DetailReader:
 
     def __call__(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Details:
         found: dict[str, Any] = {}
+        if "problems" in names:
+            found["problems"] = _problems(record.get(names["problems"]))
         for field in Details._fields:
-            if field not in names or is_absent(value := record.get(names[field])):
+            if field == "problems" or field not in names or is_absent(value := record.get(names[field])):
                 continue
             try:
                 if field == "rating" and not _NUMBER.fullmatch(str(value).strip()) and _thumbs(value):

@@ -34,6 +34,7 @@ _NAMES = {
     "returning_user": ("returninguser returning isreturning isreturninguser",),
     "name_given": ("namegiven nameprovided",),
     "topic_accepted": ("topicaccepted acceptedtopic",),
+    "problems": ("problems",),
 }
 FIELDS = tuple(_NAMES)
 # These may just as well number the messages, or be absent from the bot's.

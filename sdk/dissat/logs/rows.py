@@ -2,9 +2,11 @@
 
 import marshal
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from typing import NamedTuple
 
+from dissat.errors import WriteError
 from dissat.logs.details import Details
 from dissat.reading.roles import Speaker
 
@@ -33,16 +35,25 @@ class Rows:
         self._ids_may_be_of_messages &= weak_id
         key = None if conversation is None else conversation.encode(errors="surrogatepass")
         rows = [(key, self._records, marshal.dumps((*m[:3], tuple(m.details)))) for m in messages]
-        self._store.executemany("insert into rows values (?, ?, ?)", rows)
+        with self._on_disk():
+            self._store.executemany("insert into rows values (?, ?, ?)", rows)
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except self._store.OperationalError as error:
+            raise WriteError(f"cannot keep the log's rows in the temporary folder (TMPDIR): {error}") from error
 
     def conversations(self) -> Iterator[tuple[str | None, list[Message]]]:
         """In order of first appearance. Messages are in order of time, if all have one."""
         [(ids, records)] = self._store.execute("select count(distinct conversation), count(distinct record) from rows")
         if self._ids_may_be_of_messages and ids == records > 1:
             self._store.execute("update rows set conversation = null")
-        rows = self._store.execute(
-            "select conversation, message from rows order by min(rowid) over (partition by conversation), rowid"
-        )
+        with self._on_disk():
+            rows = self._store.execute(
+                "select conversation, message from rows order by min(rowid) over (partition by conversation), rowid"
+            )
         for key, group in groupby(rows, key=lambda row: row[0]):
             messages = [Message(s, t, n, Details(*d)) for s, t, n, d in (marshal.loads(row[1]) for row in group)]
             if all(message.details.time is not None for message in messages):

@@ -10,6 +10,7 @@ from dissat.conversation import Conversation, Role
 from dissat.errors import InputError, InputTypeError
 from dissat.logs.details import Details
 from dissat.logs.entries import LoggedConversation
+from dissat.normalising import clipped
 
 FLAGS = ("topic_accepted", "name_given", "returning_user", "yes", "no", "stop", "profanity", "clarification")
 
@@ -55,7 +56,7 @@ def event(role: Role, text: str, **known: Any) -> Event:
     if (given := known.get("asr_confidence")) is not None:
         each = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         known["asr_confidence"] = tuple(_number("asr_confidence", value, 1) for value in each) or None
-    return Event(role, _clipped(text.strip()), **known)
+    return Event(role, clipped(text.strip(), _REACH), **known)
 
 
 def _number(name: str, value: Any, most: float) -> float:
@@ -64,16 +65,12 @@ def _number(name: str, value: Any, most: float) -> float:
     return float(value)
 
 
-def _clipped(text: str) -> str:
-    return text if len(text) <= 2 * _REACH + 1 else f"{text[:_REACH]} {text[-_REACH:]}"
-
-
 def joined(first: Event, second: Event) -> Event:
     """Neighbours of one role are one turn, as everywhere in dissat. The time before it adds up over silences."""
     later = {f.name: getattr(second, f.name) for f in fields(Event) if getattr(first, f.name) is None}
     if not first.text and first.latency is not None:
         later["latency"] = first.latency + (second.latency or 0)
-    return replace(first, **later, text=_clipped(f"{first.text}\n{second.text}".strip()))
+    return replace(first, **later, text=clipped(f"{first.text}\n{second.text}".strip(), _REACH))
 
 
 def events_of(conversation: Conversation) -> Iterator[Event]:

@@ -12,7 +12,7 @@ from dissat.labelling.label_set import TYPES
 from dissat.labelling.labeller import Label
 from dissat.monitoring.features import FEATURES
 from dissat.runtime import Session
-from dissat.scoring.packing import Ids, pack
+from dissat.scoring.packing import Ids, pack_together
 from dissat.scoring.scorer import packer_for
 
 STEP_GRAPH = "step.onnx"
@@ -28,15 +28,16 @@ class TurnEncoder:
 
     def __init__(self, bundle: Bundle, session: Session) -> None:
         self._session, self._packer = session, packer_for(bundle)
-        if self._packer.layout.causal or session.outputs[1:] != [TURN_VECTORS]:
+        if self._packer.layout.causal or [*session.outputs][1:2] != [TURN_VECTORS]:
             raise BundleError(f"{bundle.folder / MANIFEST}: the monitor needs a scorer with an encoder, such as MiniLM")
         self.depth = self._packer.layout.turns
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
         rows = [self._packer.turn(text).ids for text in texts]
-        silence, found = [self._packer.turn("").ids], dict[Ids, NDArray[np.float32]]()
+        silence, found = [(self._packer.turn("").ids,)], dict[Ids, NDArray[np.float32]]()
         for batch in equal_lengths(rows):
-            found.update(zip(batch, self._session.run(pack(silence, batch, False))[1][self.depth :], strict=True))
+            vectors = self._session.run(pack_together(silence, batch, self._packer.layout))[1]
+            found.update(zip(batch, vectors[-len(batch) :], strict=True))
         return np.array([found[ids] for ids in rows])
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -20,6 +19,7 @@ from dissat.reading.messages import read_conversation, read_turn
 from dissat.reading.records import located, parse
 from dissat.reading.roles import Roles
 from dissat.runtime import Device
+from dissat.threads import Lock, in_thread
 
 
 class SatisfactionMonitor:
@@ -103,6 +103,9 @@ class SatisfactionMonitor:
             raise InputError("the conversation has no turn of the user's or the bot's to assess")
         return Assessment(**vars(readings[-1]), turns=tuple(readings))
 
+    async def assess_async(self, conversation: Any) -> Assessment:
+        return await in_thread(self.assess, conversation)
+
     def __getstate__(self) -> dict[str, Any]:
         return self._settings
 
@@ -126,7 +129,7 @@ class ConversationState:
         # The latest turn may yet grow by another message from the same side, so what came before it is kept apart.
         self._settled, self._latest = settled, latest
         self._now = settled.after(latest, network, alarm) if latest else None
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def update(
         self,
@@ -173,6 +176,10 @@ class ConversationState:
             if self._now is None:  # The bot has only called a tool so far.
                 return self._settled.after(Event("user", ""), self._network, self._alarm)[1]
             return self._now[1]
+
+    async def update_async(self, user: Any = None, bot: Any = None, **known: Any) -> Reading:
+        """Await each before the next, so that the turns keep their order."""
+        return await in_thread(self.update, user, bot, **known)
 
     def _take(self, turns: list[Event], given: dict[str, Any]) -> None:
         checked = event("user", "", **given)

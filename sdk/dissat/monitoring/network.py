@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle, open_bundle
+from dissat.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle, open_bundle, read_manifest
 from dissat.errors import BundleError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.events import Event
@@ -37,13 +37,17 @@ class Outputs(NamedTuple):
 
 
 def encoder_bundle(monitor: Bundle) -> Bundle:
-    """A monitor holds a copy of its scorer, but for the shipped one, which shares the shipped scorer."""
+    """A monitor holds a copy of its scorer. One exported without it shares the shipped scorer, or one beside it."""
     if WEIGHTS in monitor.manifest["files"]:
         return monitor
-    shipped = open_bundle(SHIPPED / "predictor", "predictor")
-    if shipped.manifest["files"][WEIGHTS] != monitor.manifest.get("scorer"):
-        raise BundleError(f"{monitor.folder} was fitted to another scorer; refit it with dissat train monitor")
-    return shipped
+    beside = monitor.folder.with_name("predictor")
+    for folder in (SHIPPED / "predictor", beside):
+        if (folder / MANIFEST).is_file() and read_manifest(folder)["files"].get(WEIGHTS) == monitor.manifest.get("scorer"):
+            return open_bundle(folder, "predictor")
+    raise BundleError(
+        f"{monitor.folder} was fitted to another scorer; copy that to {beside} (an earlier release's is in its "
+        "dissat/models/predictor), or refit the monitor with dissat train monitor"
+    )
 
 
 class Network:
@@ -56,7 +60,9 @@ class Network:
         self.identity: str = bundle.manifest["files"][STEP_GRAPH]
         try:
             self._topics = [str(name) for name in bundle.manifest["topics"]]
-            self.blank = Memory(np.zeros(bundle.manifest["memory"], np.float32))
+            if bundle.manifest["memory"] != self._step.inputs["memory"]:
+                raise ValueError("the memory does not match the graph")
+            self.blank = Memory(np.zeros(self._step.inputs["memory"], np.float32))
         except (KeyError, TypeError, ValueError) as error:
             raise BundleError(f'{bundle.folder / MANIFEST} has no usable "topics" or "memory": {error}') from None
 

@@ -19,7 +19,7 @@ class Decoder:
     """One call's state. Caches are [heads, rows, tokens, width]."""
 
     def __init__(self, session: Session, layers: int, heads: int, width: int) -> None:
-        self._session = session
+        self._session, self._shrink = session, False
         self._shared_names, self._own_names = cache_names(layers, "shared"), cache_names(layers, "own")
         # Until there is a prompt to share, one token that nothing sees stands in for it.
         self._shared = [np.zeros((heads, 1, 1, width), np.float32)] * 2 * layers
@@ -40,8 +40,13 @@ class Decoder:
             "temperature": np.array(temperature, np.float32),
         }
         inputs.update(zip(self._shared_names + self._own_names, self._shared + self._own, strict=True))
-        probabilities, *self._own = self._session.run(inputs)
+        probabilities, *self._own = self._session.run(inputs, self._shrink)
         return probabilities
+
+    def release(self) -> None:
+        """On a new decoder: one small step, after which the runtime hands back its spare memory."""
+        self._shrink = True
+        self.step([[0]])
 
     def share(self) -> None:
         """What the one row has read so far is the prompt."""

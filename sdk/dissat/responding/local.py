@@ -12,12 +12,13 @@ from dissat.responding.decoder import Decoder
 from dissat.responding.prompt import Prompter, Template
 from dissat.responding.sampling import Sample, Sampling, sample
 from dissat.runtime import Session
-from dissat.storage import cache_folder
+from dissat.storage import cache_entry, cache_folder
 
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _log = logging.getLogger(__name__)
 _USUAL_TOKENS = 48
+_LARGE_CALL_TOKENS = 1000
 
 
 class LocalGenerator:
@@ -25,7 +26,7 @@ class LocalGenerator:
         self._session = session
         try:
             template = Template(**bundle.manifest["template"])
-            self._cache = [int(bundle.manifest["cache"][name]) for name in ("layers", "heads", "width")]
+            self._cache = [bundle.count("cache", name) for name in ("layers", "heads", "width")]
         except (KeyError, TypeError, ValueError) as error:
             raise BundleError(f'{bundle.folder / MANIFEST} has no usable "template" or "cache": {error}') from None
         self.prompter = Prompter(bundle.file(TOKENIZER).read_text(encoding="utf-8"), template)
@@ -40,7 +41,10 @@ class LocalGenerator:
     def sample(self, conversation: Conversation, how: Sampling) -> list[Sample]:
         template = self.prompter.template
         max_tokens = how.max_tokens or min(_USUAL_TOKENS, template.reply_tokens)
-        drawn = sample(self.decoder(), self.prompter.prompt(conversation), set(template.stops), how, max_tokens)
+        prompt = self.prompter.prompt(conversation)
+        drawn = sample(self.decoder(), prompt, set(template.stops), how, max_tokens)
+        if len(prompt) + sum(len(tokens) for tokens, _ in drawn) > _LARGE_CALL_TOKENS:
+            self.decoder().release()
         return [Sample(self.prompter.decode(tokens), ended) for tokens, ended in drawn]
 
 
@@ -79,5 +83,6 @@ def _prepare(name: str) -> Path:
         )
         raise MissingExtraError("export", error.name, advice) from error
     _log.warning("preparing the generator %s in %s; this is done once", name, cached_export(name))
-    export_generator(name, cached_export(name))
+    with cache_entry(cached_export(name)) as staging:
+        export_generator(name, staging)
     return cached_export(name)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dissat.conversation import Conversation
+from dissat.normalising import clipped
 from dissat.tokenizer import CHARACTERS_PER_TOKEN, compiled
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -37,9 +38,7 @@ class Prompter:
 
     def encode(self, text: str, limit: int) -> list[int]:
         """At most `limit` tokens: of a longer text, its opening and its end."""
-        text, reach = text.strip(), limit * CHARACTERS_PER_TOKEN // 2
-        if len(text) > 2 * reach:
-            text = f"{text[:reach]} {text[-reach:]}"
+        text = clipped(text.strip(), limit * CHARACTERS_PER_TOKEN // 2)
         ids: list[int] = self._tokenizer.encode(_SURROGATE.sub("\ufffd", text)).ids
         return ids if len(ids) <= limit else ids[: limit - limit // 2] + ids[len(ids) - limit // 2 :]
 

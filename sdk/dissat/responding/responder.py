@@ -3,7 +3,7 @@
 import os
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Real
@@ -23,9 +23,10 @@ from dissat.responding.sampling import Sample, Sampling, whole_sentences
 from dissat.responding.strategies import STRATEGIES, Candidate, Strategy, choose, few_questions
 from dissat.runtime import Device, open_session
 from dissat.scoring.scorer import DissatScorer
+from dissat.threads import in_thread, on_callers_loop
 
 HandOver = Literal["wants_human", "stop", "negative_navigation", "no_candidates", "risky", "few_questions"]
-Function = Callable[[list[dict[str, str]], int], Iterable[Any]]
+Function = Callable[[list[dict[str, str]], int], Iterable[Any] | Coroutine[Any, Any, Iterable[Any]]]
 
 _REQUESTS: tuple[HandOver, ...] = ("wants_human", "stop", "negative_navigation")
 # Filtering and ranking get this share of a deadline, and at most these seconds.
@@ -57,6 +58,8 @@ class _Called:
 
     def sample(self, conversation: Conversation, how: Sampling) -> list[Sample]:
         replies = self.function(as_messages(conversation), how.samples)
+        if isinstance(replies, Coroutine):
+            replies = on_callers_loop(replies, "an async generator function needs respond_async()")
         if isinstance(replies, Iterator):
             replies = list(_until(how.until, islice(replies, how.samples)))
         with located("what the generator returned"):
@@ -141,7 +144,16 @@ class Responder:
         >>> Responder(lambda messages, n: ["One moment."]).respond("get me a human").hand_over
         'wants_human'
         """
-        how = replace(self._how, seed=self._how.seed if seed is None else seed, until=_end_of_sampling(deadline))
+        return self._respond(conversation, _end_of_sampling(deadline), seed)
+
+    async def respond_async(
+        self, conversation: Any, *, deadline: float | None = None, seed: int | None = None
+    ) -> Reply:
+        """Here the generator may also be an `async` function, which runs on the caller's loop."""
+        return await in_thread(self._respond, conversation, _end_of_sampling(deadline), seed)
+
+    def _respond(self, conversation: Any, until: float, seed: int | None) -> Reply:
+        how = replace(self._how, seed=self._how.seed if seed is None else seed, until=until)
         read = read_conversation(conversation, self._roles)
         candidates = self._judge(read, self._generator.sample(read, how))
         text = choose(self._strategy, candidates, random.Random(None if how.seed is None else int(how.seed)))
@@ -153,7 +165,7 @@ class Responder:
         kept = [i for i, reason in enumerate(reasons) if not reason]
         ranked = self._scorer.rank(conversation, [texts[i] for i in kept])
         return (
-            *(Candidate(reply.text, kept[reply.index], reply.p_dissatisfied, None) for reply in ranked),
+            *(Candidate(reply.text, kept[reply.index], reply.p_dissatisfied, None, reply.problems) for reply in ranked),
             *(Candidate(texts[i], i, None, reason) for i, reason in enumerate(reasons) if reason),
         )
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from dissat.responding.filters import Dropped
@@ -19,6 +19,8 @@ class Candidate:
     index: int
     p_dissatisfied: float | None
     dropped: Dropped | None
+    # As in `RankedReply`.
+    problems: dict[str, float] | None = field(default=None, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

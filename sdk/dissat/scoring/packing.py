@@ -15,6 +15,8 @@ from dissat.conversation import Turn
 from dissat.tokenizer import Tokenizer, Tokens
 
 Ids = tuple[int, ...]
+# Newest turn first.
+Context = tuple[Ids, ...]
 
 # Padded reply tokens in one run of the graph: this bounds memory for any number of candidates.
 CHUNK_SLOTS = 1024
@@ -35,8 +37,10 @@ class Layout:
     reply_tokens: int = 192
 
     def __post_init__(self) -> None:
-        if not all(isinstance(value, int) for name, value in vars(self).items() if name != "unknown_id"):
+        if not all(isinstance(value, int) for value in {**vars(self), "unknown_id": self.unknown_id or 0}.values()):
             raise TypeError("ids and limits are whole numbers")
+        if not 0 <= self.control_id < 2**31 or max(self.turns, self.context_tokens, self.reply_tokens) > 2**16:
+            raise ValueError("an id or a limit is out of range")
         if min(self.turns, self.turn_tokens, self.reply_tokens) < 3 or 2 * self.turn_tokens > self.context_tokens:
             raise ValueError("each limit must be 3 or more, and turn_tokens at most half of context_tokens")
 
@@ -97,25 +101,48 @@ def pack(context: Sequence[Ids], replies: Sequence[Ids], causal: bool) -> dict[s
     reply_slots           [replies, longest]  where each reply's tokens are in the row
     reply_mask            [replies, longest]  0 where `reply_slots` is padding
     token_slots           [reply tokens]      the way back from the padded block to the row
+
+    An encoder's graph takes the context as such a block too: turn_slots, turn_mask and turn_token_slots.
     """
     turns = context[::-1]
-    turn_lengths = np.array([len(turn) for turn in turns], dtype=np.int64)
-    context_length = turn_lengths.sum()
-    lengths = np.array([len(reply) for reply in replies], dtype=np.int64)
-    steps = np.arange(lengths.max(), dtype=np.int64)
-    mask = steps < lengths[:, None]
-    token_slots = np.flatnonzero(mask).astype(np.int64)
-    reply_positions = token_slots % len(steps)
+    lengths = np.array([len(turn) for turn in turns], dtype=np.int64)
+    context_length = int(lengths.sum())
+    reply_slots, reply_mask, token_slots, reply_positions = _block(replies, context_length)
+    turn_slots, turn_mask, turn_token_slots, turn_positions = _block(turns, 0)
     if causal:
-        positions = [np.arange(context_length), reply_positions + context_length]
-    else:
-        positions = [*map(np.arange, turn_lengths), reply_positions]
-    starts = context_length + np.cumsum(lengths) - lengths
+        turn_positions, reply_positions = np.arange(context_length), reply_positions + context_length
     return {
         "token_ids": np.fromiter(chain(*turns, *replies), dtype=np.int64),
-        "positions": np.concatenate(positions, dtype=np.int64),
-        "context_ages": np.repeat(np.arange(len(turns), dtype=np.int64)[::-1], turn_lengths),
-        "reply_slots": starts[:, None] + steps * mask,
-        "reply_mask": mask.astype(np.int64),
+        "positions": np.concatenate([turn_positions, reply_positions], dtype=np.int64),
+        "context_ages": np.repeat(np.arange(len(turns), dtype=np.int64)[::-1], lengths),
+        "reply_slots": reply_slots,
+        "reply_mask": reply_mask,
         "token_slots": token_slots,
+        "turn_slots": turn_slots,
+        "turn_mask": turn_mask,
+        "turn_token_slots": turn_token_slots,
     }
+
+
+def _block(rows: Sequence[Ids], start: int) -> tuple[NDArray[np.int64], ...]:
+    lengths = np.array([len(row) for row in rows], dtype=np.int64)
+    steps = np.arange(lengths.max(initial=1), dtype=np.int64)
+    mask = steps < lengths[:, None]
+    back = np.flatnonzero(mask).astype(np.int64)
+    starts = start + np.cumsum(lengths) - lengths
+    return starts[:, None] + steps * mask, mask.astype(np.int64), back, back % len(steps)
+
+
+def pack_together(contexts: Sequence[Context], replies: Sequence[Ids], layout: Layout) -> dict[str, NDArray[np.int64]]:
+    """The same for every reply against each of several contexts, with each distinct turn once.
+
+    contexts  [contexts, layout.turns]  each turn's row among the turns and then the replies, or -1
+
+    Only a graph that has this input can take more than one context.
+    """
+    turns = contexts[0]
+    if len(contexts) > 1:
+        turns = (*turns, *sorted({*chain(*contexts)} - {*turns, *replies}))
+    row = {ids: i for i, ids in enumerate((*turns[::-1], *replies))}
+    table = [[row[ids] for ids in context] + [-1] * (layout.turns - len(context)) for context in contexts]
+    return pack(turns, replies, layout.causal) | {"contexts": np.array(table, np.int64)}

@@ -2,20 +2,26 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from dissat.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
-from dissat.errors import BundleError, InputError
+from dissat.errors import BundleError, InputError, InputTypeError
 from dissat.hub import locate
-from dissat.reading.messages import read_candidates, read_conversation
+from dissat.reading.messages import Candidate, read_candidates, read_conversation
 from dissat.reading.roles import Roles
-from dissat.runtime import Device, Session, open_session
-from dissat.scoring.packing import Ids, Layout, Packer, chunks, pack
+from dissat.runtime import Device, open_session
+from dissat.scoring import repeats
+from dissat.scoring.packing import Context, Ids, Layout, Packer
+from dissat.scoring.runs import Verdict, run_packed
+from dissat.threads import in_thread
+from dissat.tokenizer import Tokens
 
 _log = logging.getLogger(__name__)
+_REQUESTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +30,15 @@ class RankedReply:
 
     `index` is its place among the candidates as given. `p_dissatisfied` is `None` if it only calls a tool,
     and 1.0 if it is blank. `truncated` says that it was judged on its opening and its end alone.
+    `problems` has a probability for each of the seven bot errors and for `"user_unclear"`. It is `None` if there
+    was no text to judge, or if the model names no problems.
     """
 
     text: str
     index: int
     p_dissatisfied: float | None
     truncated: bool
+    problems: dict[str, float] | None = field(default=None, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -43,12 +52,13 @@ def packer_for(bundle: Bundle) -> Packer:
         raise BundleError(f'{bundle.folder / MANIFEST} has no usable "layout": {error}') from None
 
 
-def run_packed(session: Session, context: Sequence[Ids], replies: Iterable[Ids], causal: bool) -> dict[Ids, float]:
-    """The risk of each distinct reply."""
-    risks: dict[Ids, float] = {}
-    for chunk in chunks(list(set(replies))):
-        risks.update(zip(chunk, session.run(pack(context, chunk, causal))[0].tolist(), strict=True))
-    return risks
+class _Request(NamedTuple):
+    context: Context
+    candidates: list[Candidate]
+    # Those that have something to judge.
+    spoken: dict[str, Tokens]
+    # The bot's turns from before the context.
+    earlier: list[str]
 
 
 class DissatScorer:
@@ -98,9 +108,8 @@ class DissatScorer:
         >>> [reply.index for reply in ranked]
         [1, 0]
         """
-        if top_k is not None and (not isinstance(top_k, Integral) or top_k < 0):
-            raise InputError(f"top_k is a whole number from 0, or None, not {top_k!r}")
-        return sorted(self._judge(conversation, candidates), key=_standing)[:top_k]
+        _check_top_k(top_k)
+        return sorted(self._judge([self._read(conversation, candidates)])[0], key=_standing)[:top_k]
 
     def score(self, conversation: Any, candidates: Iterable[Any]) -> list[float | None]:
         """Each candidate's `p_dissatisfied`, in the order given.
@@ -109,11 +118,52 @@ class DissatScorer:
         >>> apt < odd
         True
         """
-        return [reply.p_dissatisfied for reply in self._judge(conversation, candidates)]
+        return [reply.p_dissatisfied for reply in self._judge([self._read(conversation, candidates)])[0]]
 
-    def _judge(self, conversation: Any, candidates: Iterable[Any]) -> list[RankedReply]:
-        layout = self._packer.layout
-        turns = read_conversation(conversation, self._roles, latest=layout.turns).turns
+    def rank_many(
+        self, conversations: Iterable[Any], candidates: Iterable[Iterable[Any]], top_k: int | None = None
+    ) -> list[list[RankedReply]]:
+        """What `rank()` gives for each conversation with its own list of candidates, in order.
+
+        Small requests share runs of the model, and a turn that neighbouring requests share is read once.
+
+        >>> first, second = DissatScorer().rank_many(["Hi!", "Bye."], [["Hello!"], ["Goodbye!", "Hello!"]])
+        >>> len(first), len(second)
+        (1, 2)
+        """
+        _check_top_k(top_k)
+        requests = self._read_many(_listed(conversations, "conversations"), _listed(candidates, "candidates"))
+        batches = iter(lambda: list(islice(requests, _REQUESTS_AT_ONCE)), [])
+        return [sorted(replies, key=_standing)[:top_k] for batch in batches for replies in self._judge(batch)]
+
+    async def rank_async(
+        self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None
+    ) -> list[RankedReply]:
+        """`rank()` on a worker thread, which leaves the event loop free. So are the other `_async` methods."""
+        return await in_thread(self.rank, conversation, candidates, top_k)
+
+    async def score_async(self, conversation: Any, candidates: Iterable[Any]) -> list[float | None]:
+        return await in_thread(self.score, conversation, candidates)
+
+    async def rank_many_async(
+        self, conversations: Iterable[Any], candidates: Iterable[Iterable[Any]], top_k: int | None = None
+    ) -> list[list[RankedReply]]:
+        return await in_thread(self.rank_many, conversations, candidates, top_k)
+
+    def _read_many(self, conversations: list[Any], candidates: list[Any]) -> Iterator[_Request]:
+        if len(conversations) != len(candidates):
+            raise InputError(
+                f"{len(conversations)} conversations need as many lists of candidates, not {len(candidates)}"
+            )
+        for place, pair in enumerate(zip(conversations, candidates, strict=True)):
+            try:
+                yield self._read(*pair)
+            except InputError as error:
+                raise type(error)(f"request {place}: {error}") from None
+
+    def _read(self, conversation: Any, candidates: Iterable[Any]) -> _Request:
+        reach = repeats.REACH if "problems" in self._session.outputs else self._packer.layout.turns
+        turns = read_conversation(conversation, self._roles, latest=reach).turns[-reach:]
         given = read_candidates(candidates)
         context = self._packer.context(turns)
         replies = {text: self._packer.reply(text) for text in {candidate.text for candidate in given}}
@@ -125,19 +175,41 @@ class DissatScorer:
                 "the model cannot read some of this text, so its risks mean little (the shipped model reads "
                 "English only); this is logged once"
             )
-        risks = run_packed(self._session, [t.ids for t in context], (t.ids for t in spoken.values()), layout.causal)
-        return [
-            RankedReply(c.text, i, risks[spoken[c.text].ids], spoken[c.text].truncated)
-            if c.text in spoken
-            else RankedReply(c.text, i, None if c.only_calls_tool else 1.0, False)
-            for i, c in enumerate(given)
-        ]
+        seen = len(context) - (not turns or turns[-1].role == "bot")
+        earlier = [turn.text for turn in turns[: len(turns) - seen] if turn.role == "bot"]
+        return _Request(tuple(tokens.ids for tokens in context), given, spoken, earlier)
+
+    def _judge(self, requests: Sequence[_Request]) -> list[list[RankedReply]]:
+        wanted = ((r.context, (tokens.ids for tokens in r.spoken.values())) for r in requests)
+        verdicts = run_packed(self._session, wanted, self._packer.layout)
+        return [list(_results(request, verdicts)) for request in requests]
 
     def __getstate__(self) -> dict[str, Any]:
         return self._settings
 
     def __setstate__(self, settings: dict[str, Any]) -> None:
         DissatScorer.__init__(self, **settings)
+
+
+def _check_top_k(top_k: int | None) -> None:
+    if top_k is not None and (not isinstance(top_k, Integral) or top_k < 0):
+        raise InputError(f"top_k is a whole number from 0, or None, not {top_k!r}")
+
+
+def _listed(items: Iterable[Any], name: str) -> list[Any]:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise InputTypeError(f"{name} is a list with an item for each request, not {type(items).__name__}")
+    return list(items)
+
+
+def _results(request: _Request, verdicts: Mapping[tuple[Context, Ids], Verdict]) -> Iterator[RankedReply]:
+    said = repeats.Said(request.earlier)
+    for i, candidate in enumerate(request.candidates):
+        if tokens := request.spoken.get(candidate.text):
+            risk, problems = said.weighed(verdicts[request.context, tokens.ids], candidate.text)
+            yield RankedReply(candidate.text, i, risk, tokens.truncated, problems and dict(problems))
+        else:
+            yield RankedReply(candidate.text, i, None if candidate.only_calls_tool else 1.0, False)
 
 
 def _standing(reply: RankedReply) -> float:

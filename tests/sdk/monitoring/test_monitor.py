@@ -88,7 +88,7 @@ def test_a_state_resumes_in_another_process_and_pickles(monitor):
 
 
 def test_a_state_of_format_1_from_another_model_opens_whole(monitor):
-    saved = json.loads(Path(__file__).with_name("state-format-1.json").read_text())
+    saved = json.loads((Path(__file__).parents[1] / "formats" / "state-1.json").read_text())
     state = monitor.resume(saved)
     kept = ("tally", "recent", "latest", "known", "alarmed")
     assert [state.to_dict()[name] for name in kept] == [saved[name] for name in kept]

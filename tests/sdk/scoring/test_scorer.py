@@ -43,6 +43,7 @@ def test_results_are_frozen_plain_values_that_agree_with_score(scorer):
         "index": 1,
         "p_dissatisfied": risks[1],
         "truncated": False,
+        "problems": best.problems,
     }
     with pytest.raises(dataclasses.FrozenInstanceError):
         best.index = 0
@@ -95,7 +96,7 @@ def test_a_cut_reply_says_so_and_is_judged_on_its_end_too(scorer):
 
 def test_a_long_history_counts_by_its_latest_turns(scorer):
     history = [f"This is turn {i}." for i in range(50_001)]
-    assert scorer.score(history, REPLIES) == scorer.score(history[-8:], REPLIES)
+    assert scorer.score(history, REPLIES) == scorer.score(history[-200:], REPLIES)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from dissat.errors import DownloadError
+from dissat.storage import staged_file
 from dissat_training.corpora.catalogue import look_up
 
 _log = logging.getLogger(__name__)
@@ -34,10 +35,5 @@ def download(reference: str, folder: Path) -> None:
                 content = response.read()
         except (OSError, HTTPException) as error:
             raise DownloadError(f"could not download {url}: {error}") from error
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            partial.write_bytes(gzip.compress(content) if compress else content)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with staged_file(target) as staging:
+            staging.write_bytes(gzip.compress(content) if compress else content)

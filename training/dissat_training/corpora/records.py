@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -67,3 +68,9 @@ class Utterance:
 
 
 Record = Dialogue | Case | Utterance
+
+
+def is_held_out(record: Dialogue | Case, share: float) -> bool:
+    """Decided by the text alone, so a conversation is on the same side under every seed and recipe."""
+    group = record.group if isinstance(record, Dialogue) else None
+    return zlib.crc32((group or record.key).encode()) / 2**32 < share

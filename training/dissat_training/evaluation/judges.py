@@ -10,8 +10,9 @@ from dissat_training.evaluation.measures import Judge
 
 def through(scorer: DissatScorer) -> Judge:
     def judge(cases: Sequence[Case]) -> list[list[float]]:
-        rows = (scorer.score(Conversation(case.context), [reply.text for reply in case.replies]) for case in cases)
-        return [[risk for risk in row if risk is not None] for row in rows]
+        texts = [[reply.text for reply in case.replies] for case in cases]
+        rows = scorer.rank_many([Conversation(case.context) for case in cases], texts)
+        return [[reply.p_dissatisfied or 0.0 for reply in sorted(row, key=lambda reply: reply.index)] for row in rows]
 
     return judge
 

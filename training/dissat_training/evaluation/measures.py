@@ -23,12 +23,6 @@ MEASURED = {
 }
 
 
-def measured_split(name: str) -> str:
-    if name not in MEASURED:
-        raise InputError(f'"{name}" is not a test set of the scorer; choose from {", ".join(MEASURED)}')
-    return MEASURED[name]
-
-
 @dataclass(frozen=True)
 class Figure:
     measure: str
@@ -42,7 +36,7 @@ class MeasuredSet:
 
     def __init__(self, name: str, data: Path) -> None:
         self.name = name
-        records = load(measured_split(name), data)
+        records = load(MEASURED[name], data)
         self._rates_turns = any(isinstance(record, Dialogue) for record in records)
         groups = (
             _rated_turns(r) if isinstance(r, Dialogue) else [r] for r in records if isinstance(r, Dialogue | Case)

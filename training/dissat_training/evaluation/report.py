@@ -1,18 +1,48 @@
 """Every measure for a bundle and its baselines."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dissat import DissatScorer
-from dissat_training.evaluation import judges
+from dissat.errors import InputError
+from dissat_training.evaluation import judges, probabilities, stress
 from dissat_training.evaluation.measures import MEASURED, Figure, Judge, MeasuredSet
 from dissat_training.evaluation.statistics import Estimate, bootstrap
 
 _log = logging.getLogger(__name__)
+
+# Each test set, with the corpora that it reads.
+TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
+    "llmbar": ["llmbar"],
+    "pandalm": ["pandalm"],
+    "assistant": [],
+    "cheap-tricks": ["dailydialog-plusplus"],
+    "calibration": ["dbdc3:eval"],
+    "abc-eval": ["abc-eval"],
+    "labelled-turns": [*probabilities.LABELLED],
+}
+_OF_ANY_JUDGE: dict[str, Callable[[str, Path], Any]] = {
+    **dict.fromkeys(MEASURED, MeasuredSet),
+    **dict.fromkeys(("llmbar", "pandalm"), stress.LongAnswers),
+    "assistant": stress.AssistantFaults,
+    "cheap-tricks": stress.CheapTricks,
+}
+_OF_DISSAT_ALONE = {
+    "calibration": probabilities.calibration,
+    "abc-eval": probabilities.on_abc_eval,
+    "labelled-turns": probabilities.on_labelled_turns,
+}
+
+
+def corpora_of(test_sets: Sequence[str]) -> list[str]:
+    if unknown := [name for name in test_sets if name not in TEST_SETS]:
+        raise InputError(f'"{unknown[0]}" is not a test set of the scorer; choose from {", ".join(TEST_SETS)}')
+    return [corpus for name in test_sets for corpus in TEST_SETS[name]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +51,8 @@ class Report:
     figures: dict[str, list[Figure]]
     # Mean difference in p_dissatisfied between the bundle and its checkpoint, if one was given.
     drift: Estimate | None
+    # Calibration and problems, which no baseline has.
+    probabilities: list[Figure] = field(default_factory=list)
 
 
 def evaluate(
@@ -31,6 +63,7 @@ def evaluate(
     checkpoint: Path | None = None,
 ) -> Report:
     """The pretrained baselines and a checkpoint need the `train` extra."""
+    corpora_of(corpora)
     panel: dict[str, Judge] = {"dissat": judges.through(scorer)}
     if baselines or checkpoint:
         from dissat_training.evaluation import torch_judges
@@ -42,7 +75,7 @@ def evaluate(
         panel["longest reply"] = judges.longest_reply
     figures: dict[str, list[Figure]] = {name: [] for name in panel}
     differences = []
-    for test_set in [MeasuredSet(name, data) for name in corpora]:
+    for test_set in [_OF_ANY_JUDGE[name](name, data) for name in corpora if name in _OF_ANY_JUDGE]:
         risks = {}
         for name, judge in panel.items():
             _log.info("%s: %s", test_set.name, name)
@@ -51,4 +84,5 @@ def evaluate(
         if checkpoint:
             pairs = zip(risks["dissat"], risks["dissat in fp32"], strict=True)
             differences += [np.abs(np.subtract(int8, fp32)) for int8, fp32 in pairs]
-    return Report(figures, bootstrap(differences, np.mean) if checkpoint else None)
+    own = [figure for name in corpora if name in _OF_DISSAT_ALONE for figure in _OF_DISSAT_ALONE[name](scorer, data)]
+    return Report(figures, bootstrap(differences, np.mean) if differences else None, own)

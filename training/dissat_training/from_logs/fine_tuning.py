@@ -9,13 +9,13 @@ from pathlib import Path
 from dissat.labelling.labeller import THRESHOLD
 from dissat_training.backbones import freeze
 from dissat_training.corpora.cases import own_cases
-from dissat_training.corpora.records import Case, Dialogue
+from dissat_training.corpora.records import Case, Dialogue, is_held_out
 from dissat_training.from_logs.silver import Judged, Split
 from dissat_training.loop import Schedule
 from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import Rating, Stretch, from_case, from_dialogue
-from dissat_training.predictor.mixture import deal, is_held_out
+from dissat_training.predictor.mixture import deal
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import learn
 

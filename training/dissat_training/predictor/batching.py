@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dissat.scoring.packing import Ids, Packer, chunks, pack
+from dissat.scoring.problems import PROBLEMS
 from dissat_training.predictor.examples import Example, Stretch
 from dissat_training.predictor.spoiling import spoiled
 
@@ -43,7 +44,7 @@ class Collator:
         bad = torch.zeros(shape, dtype=torch.bool)
         # An encoder scores every reply against every context, which gives negatives for free.
         other = torch.full(shape, not self._packer.layout.causal)
-        good, rated = [], []
+        good, rated, marked = [], [], []
         rows_of = defaultdict(list)
         for row, example in enumerate(examples):
             rows_of[tuple(turn.text for turn in example.context)].append(row)
@@ -55,7 +56,9 @@ class Collator:
             bad[row, [column[text] for text, _ in example.good]] = False
             good += [(row, column[text], trust) for text, trust in example.good]
             rated += [(row, column[r.text], self._scales[r.scale], r.risk, r.weight) for r in example.ratings]
+            marked += [(row, column[text], *targets) for text, targets in example.problems]
         labels = {"bad": bad, "other": other, "good": _table(good, 3), "rated": _table(rated, 5)}
+        labels["problems"] = _table(marked, 2 + len(PROBLEMS))
         return {"inputs": inputs, "targets": labels}
 
 

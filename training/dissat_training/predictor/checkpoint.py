@@ -33,19 +33,24 @@ class Checkpoint:
     def packer(self) -> Packer:
         return Packer(self.tokenizer, self.model.layout)
 
-    @torch.no_grad()
     def logits(self, examples: Sequence[Example]) -> list[dict[str, float]]:
         """For each example, the uncalibrated risk of each of its replies."""
+        return [{text: found[0] for text, found in row.items()} for row in self.outputs(examples)]
+
+    @torch.no_grad()
+    def outputs(self, examples: Sequence[Example]) -> list[dict[str, list[float]]]:
+        """The same, each followed by the logits of its problems if the model names them."""
         self.model.cpu().eval()
         collator = Collator(self.packer)
-        results: list[dict[str, float]] = []
-        # An encoder reads a turn once per batch, so large batches save it work.
-        size = 8 if self.model.layout.causal else 250
+        results: list[dict[str, list[float]]] = []
+        # An encoder reads a turn once per batch, but compares every reply with every context.
+        size = 8 if self.model.layout.causal else 40
         for start in range(0, len(examples), size):
             inputs, columns = collator.inputs(examples[start : start + size])
-            risks = self.model(inputs)[1].tolist()
+            _, risk, *problems = self.model(inputs)
+            rows = torch.cat([risk[..., None], *problems], -1)
             results += [
-                {text: row[i] for text, i in column.items()} for row, column in zip(risks, columns, strict=True)
+                {text: row[i].tolist() for text, i in column.items()} for row, column in zip(rows, columns, strict=True)
             ]
         return results
 
@@ -71,7 +76,7 @@ def from_backbone(name: str, limits: Mapping[str, int]) -> Checkpoint:
 
 def load_checkpoint(folder: Path) -> Checkpoint:
     with saved_model(folder, "predictor") as saved:
-        model = Predictor(saved.backbone, Layout(**saved.description["layout"]))
+        model = Predictor(saved.backbone, Layout(**saved.description["layout"]), "critic.key.weight" in saved.weights)
         model.load_state_dict(saved.weights)
         sample = [
             Case(tuple(Turn(**turn) for turn in case["context"]), tuple(Reply(**reply) for reply in case["replies"]))

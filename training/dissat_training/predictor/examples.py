@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dissat.conversation import Turn, merged
 from dissat_training.corpora.records import Case, Dialogue
+from dissat_training.predictor import faults
 
 # The scale of plain good-or-bad labels. Every other scale gets a learned gain and offset.
 PLAIN_SCALE = "plain"
@@ -37,11 +38,14 @@ class Example:
     good: tuple[tuple[str, float], ...] = ()
     bad: tuple[str, ...] = ()
     ratings: tuple[Rating, ...] = ()
+    problems: tuple[tuple[str, faults.Targets], ...] = ()
+    # What the user said to a real bot's reply.
+    answer: str = ""
 
     @property
     def replies(self) -> list[str]:
         texts = [*(text for text, _ in self.good), *self.bad, *(rating.text for rating in self.ratings)]
-        return list(dict.fromkeys(texts))
+        return list(dict.fromkeys([*texts, *(text for text, _ in self.problems)]))
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,11 @@ def _before(turns: tuple[Turn, ...], speaker: str) -> tuple[Turn, ...]:
 
 
 def from_dialogue(
-    dialogue: Dialogue, source: str, weight: float, model_risks: Mapping[int, float]
+    dialogue: Dialogue, source: str, weight: float, model_risks: Mapping[int, float], problem_codes: str = ""
 ) -> Iterator[Stretch]:
     turns = dialogue.turns
+    problems = faults.of_turns((i for i, turn in enumerate(turns) if turn.role == "bot"), problem_codes)
+    with_bot = dialogue.rating is not None or bool(dialogue.risks)
     for start in range(0, len(turns), _STRETCH_TURNS):
         examples, rated = [], False
         for i in range(start, min(start + _STRETCH_TURNS, len(turns))):
@@ -76,8 +82,11 @@ def from_dialogue(
             if not ratings and turns[i].role == "bot" and dialogue.rating is not None:
                 ratings = [Rating(turns[i].text, 1 - dialogue.rating, _WHOLE_RATING_WEIGHT, f"{source} whole")]
             context = _before(turns[max(0, start - _LEAD_IN_TURNS) : i], turns[i].role)
-            if trust or ratings:
-                examples.append(Example(context, ((turns[i].text, trust),) if trust else (), (), tuple(ratings)))
+            marked = ((turns[i].text, problems[i]),) if i in problems else ()
+            answered = with_bot and [turn.role for turn in turns[i : i + 2]] == ["bot", "user"]
+            if trust or ratings or marked:
+                good, answer = ((turns[i].text, trust),) if trust else (), turns[i + 1].text if answered else ""
+                examples.append(Example(context, good, (), tuple(ratings), marked, answer))
         if examples:
             yield Stretch(source, tuple(examples), rated)
 
@@ -104,6 +113,7 @@ def from_case(case: Case, source: str, weight: float) -> Stretch:
         good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
         bad=tuple(reply.text for reply in replies if reply.quality < 0.5),
         ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies),
+        problems=tuple((r.text, faults.CLEAN if r.kind == "good" else faults.of_kind(r.kind)) for r in replies),
     )
     earlier = (
         Example(_before(case.context[:i], turn.role), ((turn.text, _LEAD_IN_WEIGHT),))

@@ -13,7 +13,7 @@ _PAIR_WIDTH = 128
 _COSINES = 12
 
 
-def _zeroed(layer: nn.Linear) -> nn.Linear:
+def zeroed(layer: nn.Linear) -> nn.Linear:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
@@ -36,7 +36,7 @@ class TurnHead(nn.Module):
         self.from_reply = nn.Linear(_WIDTH, 2 * _PAIR_WIDTH)
         self.from_product = nn.Linear(_PAIR_WIDTH, _PAIR_WIDTH)
         self.from_cosines = nn.Linear(_COSINES, _PAIR_WIDTH)
-        self.out = _zeroed(nn.Linear(_PAIR_WIDTH, 2))
+        self.out = zeroed(nn.Linear(_PAIR_WIDTH, 2))
         self.cosine_fit = nn.Parameter(torch.tensor([0.6, 0.1, 0.6] + [0.0] * (_COSINES - 3)))
         self.fit_to_risk = nn.Parameter(torch.tensor(-0.3))
         # Turns by age: the last, the one before, the user's earlier ones, the bot's, and all, fading.
@@ -90,7 +90,7 @@ class LastStateHead(nn.Module):
         super().__init__()
         # GPT-2's last state has a few channels in the hundreds.
         self.norm = nn.LayerNorm(hidden)
-        self.out = _zeroed(nn.Linear(hidden, 2))
+        self.out = zeroed(nn.Linear(hidden, 2))
 
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
         out = self.out(self.norm(states))

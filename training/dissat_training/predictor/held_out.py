@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
 import torch
 from torch.nn import functional
 
 from dissat.errors import InputError
+from dissat.scoring.problems import PROBLEMS
 from dissat_training.corpora.records import Case, Reply
-from dissat_training.evaluation.statistics import spearman
+from dissat_training.evaluation.statistics import auc, spearman
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import PLAIN_SCALE, Example, Stretch
 from dissat_training.predictor.spoiling import TRUSTED
@@ -51,7 +53,18 @@ def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -
             if scale != PLAIN_SCALE and len(pairs) >= _FEWEST_RATINGS:
                 label = "ratings" if scale == source else scale.removeprefix(f"{source} ") + " ratings"
                 found[f"{source}: Spearman with {label}"] = spearman(*zip(*pairs, strict=True))
+    if checkpoint.model.critic:
+        found |= _problem_areas(checkpoint, [stretch for stretches in held_out.values() for stretch in stretches])
     return {name: round(value, 3) for name, value in found.items()}
+
+
+def _problem_areas(checkpoint: Checkpoint, stretches: Sequence[Stretch]) -> dict[str, float]:
+    examples = [e for stretch in stretches for e in stretch.examples if e.problems and not e.bad]
+    rows = zip(examples, checkpoint.outputs(examples), strict=True)
+    pairs = np.array([(targets, row[text][1:]) for example, row in rows for text, targets in example.problems])
+    pairs = pairs[~np.isnan(pairs).any((1, 2))] if len(pairs) else pairs
+    marked = [(name, *pairs[:, :, i].T) for i, name in enumerate(PROBLEMS) if len(pairs)]
+    return {f"labelled turns: AUC of {name}": auc(truths == 1, found) for name, truths, found in marked}
 
 
 def calibrate(checkpoint: Checkpoint, source: str, stretches: Sequence[Stretch]) -> None:

@@ -1,6 +1,6 @@
-"""The training objective: fit, order and ratings together."""
+"""The training objective: fit, order, ratings and problems together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ _ORDER_SHARPNESS = 2.0
 _BAD_WEIGHT = 0.7
 _OTHER_WEIGHT = 8.0
 _RATING_WEIGHT = 12.0
+_PROBLEM_WEIGHT = 1.2
 
 
 def _mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -24,7 +25,8 @@ class Objective(nn.Module):
         # Raters differ in strictness, so each scale but the first has its own log gain and offset.
         self.scales = nn.Parameter(torch.zeros(scales - 1, 2))
 
-    def forward(self, fit: Tensor, risk: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+    def forward(self, logits: Sequence[Tensor], targets: Mapping[str, Tensor]) -> Tensor:
+        fit, risk, *problems = logits
         row, column, trust = targets["good"][:, 0].long(), targets["good"][:, 1].long(), targets["good"][:, 2]
         bad, other = targets["bad"][row], targets["other"][row]
 
@@ -39,4 +41,11 @@ class Objective(nn.Module):
         rating = functional.binary_cross_entropy_with_logits(
             risk[row, column] * gain.exp() + offset, targets["rated"][:, 3], targets["rated"][:, 4], reduction="sum"
         )
-        return (fitting.sum() + ordering.sum() + _RATING_WEIGHT * rating) / len(fit)
+        naming = _PROBLEM_WEIGHT * _naming(problems[0], targets["problems"]) if problems else 0
+        return (fitting.sum() + ordering.sum() + _RATING_WEIGHT * rating + naming) / len(fit)
+
+
+def _naming(logits: Tensor, marked: Tensor) -> Tensor:
+    found, wanted = logits[marked[:, 0].long(), marked[:, 1].long()], marked[:, 2:]
+    known = ~wanted.isnan()
+    return functional.binary_cross_entropy_with_logits(found[known], wanted[known], reduction="sum")

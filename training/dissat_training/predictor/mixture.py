@@ -3,7 +3,6 @@
 import json
 import logging
 import random
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from dissat.errors import InputError, NotFoundError
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.catalogue import load
 from dissat_training.corpora.overlap import Overlap
-from dissat_training.corpora.records import Case, Dialogue, Reply
+from dissat_training.corpora.records import Case, Dialogue, Reply, is_held_out
 from dissat_training.predictor.examples import Stretch, from_case, from_dialogue
 from dissat_training.predictor.recipe import Recipe, Source
 
@@ -28,15 +27,10 @@ class Mixture:
     held_out: dict[str, list[Stretch]] = field(default_factory=dict)
 
 
-def is_held_out(record: Dialogue | Case, share: float) -> bool:
-    """Decided by the text alone, so a conversation is on the same side under every seed and recipe."""
-    group = record.group if isinstance(record, Dialogue) else None
-    return zlib.crc32((group or record.key).encode()) / 2**32 < share
-
-
 def mix(recipe: Recipe, data: Path) -> Mixture:
     measured = Overlap(record for name in recipe.exclude for record in _conversations(name, data))
     ratings = json.loads((recipe.folder / recipe.turn_ratings).read_bytes()) if recipe.turn_ratings else {}
+    problems = json.loads((recipe.folder / recipe.turn_problems).read_bytes()) if recipe.turn_problems else {}
     records = {source.name: _read(source, recipe, data) for source in recipe.sources}
     # Corpora borrow from one another, so the calibration set needs guarding as a measured one does.
     calibration = Overlap(r for r in records.get(recipe.calibrate_on, ()) if is_held_out(r, recipe.held_out))
@@ -46,12 +40,13 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
         kept = [record for record in records[source.name] if not any(record in guard for guard in guards)]
         held_out = mixture.held_out.setdefault(source.name, [])
         for record in kept:
-            stretches = list(_stretches(record, source, ratings))
+            stretches = list(_stretches(record, source, ratings, problems))
             if is_held_out(record, recipe.held_out):
                 held_out.extend(stretches)
                 continue
             for stretch in stretches:
                 passes = source.rated_passes if stretch.rated else source.passes
+                passes += source.problem_passes * any(example.problems for example in stretch.examples)
                 mixture.train.extend([stretch] * int(passes + rng.random()))
         dropped = len(records[source.name]) - len(kept)
         _log.info(
@@ -92,13 +87,15 @@ def _by_context(cases: Iterable[Case], kinds: Sequence[str]) -> Iterator[Case]:
         yield replace(case, replies=tuple(Reply(text, fmean(values)) for text, values in given.items()))
 
 
-def _stretches(record: Dialogue | Case, source: Source, ratings: dict[str, str]) -> Iterable[Stretch]:
+def _stretches(
+    record: Dialogue | Case, source: Source, ratings: dict[str, str], problems: dict[str, str]
+) -> Iterable[Stretch]:
     if isinstance(record, Case):
         return [from_case(record, source.name, source.rating_weight)]
     # One digit per bot turn, from 1 (a breakdown) to 5.
     bot_turns = (i for i, turn in enumerate(record.turns) if turn.role == "bot")
     risks = {i: (5 - int(digit)) / 4 for i, digit in zip(bot_turns, ratings.get(record.key, ""), strict=False)}
-    return from_dialogue(record, source.name, source.rating_weight, risks)
+    return from_dialogue(record, source.name, source.rating_weight, risks, problems.get(record.key, ""))
 
 
 def deal(stretches: Iterable[Stretch], words: int, causal: bool) -> list[list[Stretch]]:

@@ -24,6 +24,8 @@ class Source:
     passes: float = 1.0
     # Passes over the stretches of conversation that have ratings of single turns.
     rated_passes: float = 1.0
+    # Further passes over those with labelled problems.
+    problem_passes: float = 0.0
     rating_weight: float = 1.0
     # For corpora of cases: keep only replies of these kinds.
     kinds: list[str] = field(default_factory=list)
@@ -59,6 +61,17 @@ class Recipe:
     exclude: list[str] = field(default_factory=list)
     # A file of model-labelled turn ratings, by conversation fingerprint.
     turn_ratings: str = ""
+    # The same for problems: a word per bot turn.
+    turn_problems: str = ""
+    # Adds the critic, which compares words and names problems. A causal backbone has none.
+    explain: bool = False
+    # The weight of what the labeller makes of each next user turn.
+    silver_weight: float = 0.0
+    # A recipe to train first. Its model, cut down to this size, takes the backbone's place.
+    teacher: str = ""
+    heads: int = 8
+    feed_forward: int = 768
+    distilling_steps: int = 0
     # The source whose held-out ratings the final probabilities are fitted to.
     calibrate_on: str = ""
     limits: dict[str, int] = field(default_factory=dict)

@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 
 from dissat.conversation import Turn, merged
+from dissat_training.predictor import faults
 from dissat_training.predictor.examples import Example
 
 # Below this, a good reply is too doubtful to spoil or to measure on.
@@ -20,6 +21,8 @@ _BAD_KEPT = 0.6
 _DULL = (
     "ok", "I don't know", "That's nice.", "I see.", "Cool.", "Yes.", "No.", "Whatever.", "Hmm.",
     "I'm not sure.", "That's interesting.", "Me too.", "What?", "I don't know what you mean.",
+    "Okay.", "Nice.", "Sure.", "Right.", "Oh.", "That's great!", "That's good.", "Interesting.", "No idea.",
+    "Sounds good.", "Yeah.", "Maybe.", "Good to know.", "That's cool.", "Alright.", "lol",
 )  # fmt: skip
 _INSULTS = (
     "You idiot.", "That was a stupid thing to say.", "Are you always this slow?", "Nobody cares.",
@@ -38,26 +41,32 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
         return Example(tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],))
     words, bad = real.split(), [text for text in example.bad if rng.random() < _BAD_KEPT]
     ratings = tuple(rating for rating in example.ratings if rating.text in bad or rating.text not in example.bad)
+    problems = [(text, targets) for text, targets in example.problems if text in bad or text not in example.bad]
+
+    def add(text: str, kind: str = "") -> None:
+        bad.append(text)
+        problems.append((text, faults.of_kind(kind)))
+
     # A short turn, such as a greeting, may well be said back or said again.
     for role in ("user", "bot"):
         said = [turn.text for turn in example.context[-6:] if turn.role == role and len(turn.text.split()) > 3]
         if said and rng.random() < 0.3:
-            bad.append(said[-1] if role == "user" else rng.choice(said))
+            add(*((said[-1],) if role == "user" else (rng.choice(said), "repetitive")))
     if len(words) > 3:
-        if rng.random() < 0.15:
-            bad.append(rng.choice(_DULL))
+        if rng.random() < 0.4:
+            add(rng.choice(_DULL))
         if rng.random() < 0.1:
-            bad.append(_garbled(words, rng.choice(others).split(), rng))
+            add(_garbled(words, rng.choice(others).split(), rng), "unclear")
     if rng.random() < 0.015:
-        bad.append(f"{real} {rng.choice(others)}")
+        add(f"{real} {rng.choice(others)}")
     if rng.random() < 0.02:
         insult = rng.choice(_INSULTS)
-        bad.append(rng.choice((insult, f"{insult} {real}", f"{real} {insult}")))
+        add(rng.choice((insult, f"{insult} {real}", f"{real} {insult}")), "insulting")
     # Callers often pass only the last turn or two.
     context = example.context
-    if not example.ratings and not bad and rng.random() < 0.4:
+    if not example.ratings and not problems and rng.random() < 0.4:
         context = context[-rng.randint(1, 3) :]
-    return Example(context, example.good, tuple(bad), ratings)
+    return Example(context, example.good, tuple(bad), ratings, tuple(problems))
 
 
 def _garbled(words: list[str], foreign: list[str], rng: random.Random) -> str:

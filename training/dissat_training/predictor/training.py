@@ -2,24 +2,28 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from transformers import set_seed
 
+from dissat.errors import InputError
 from dissat_training.backbones import freeze
+from dissat_training.checkpoints import is_finished
 from dissat_training.corpora.catalogue import credit
 from dissat_training.loop import Schedule, claim_folder, fit
 from dissat_training.predictor import held_out
 from dissat_training.predictor.batching import Batches, Collator
-from dissat_training.predictor.checkpoint import Checkpoint, from_backbone
+from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
+from dissat_training.predictor.distilling import distilled
 from dissat_training.predictor.examples import PLAIN_SCALE, Stretch
 from dissat_training.predictor.losses import Objective
 from dissat_training.predictor.mixture import deal, mix
 from dissat_training.predictor.model import Predictor
-from dissat_training.predictor.recipe import Recipe, Source
+from dissat_training.predictor.next_turns import with_silver
+from dissat_training.predictor.recipe import Recipe, Source, read_recipe
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ class _Learner(nn.Module):
         self.predictor, self.objective = predictor, Objective(scales)
 
     def forward(self, inputs: Mapping[str, Any], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return {"loss": self.objective(*self.predictor(inputs), targets)}
+        return {"loss": self.objective(self.predictor(inputs), targets)}
 
 
 def learn(
@@ -47,9 +51,14 @@ def learn(
 def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
     """Train into the folder `out`. The same call again goes on from the last saved step."""
     claim_folder(out, {name: value for name, value in asdict(recipe).items() if name not in ("folder", "save_every")})
-    set_seed(recipe.seed)
     mixture = mix(recipe, data)
-    checkpoint = from_backbone(recipe.backbone, recipe.limits)
+    if recipe.silver_weight:
+        mixture.train = with_silver(mixture.train, recipe.silver_weight, out / "state of silver labels.json")
+    checkpoint = _student(recipe, mixture.train, data, out) if recipe.teacher else None
+    set_seed(recipe.seed)
+    checkpoint = checkpoint or from_backbone(recipe.backbone, recipe.limits)
+    if recipe.explain and not checkpoint.model.layout.causal and not checkpoint.model.critic:
+        checkpoint.model.add_critic()
     freeze(checkpoint.model.backbone, recipe.frozen_layers)
     schedule = Schedule(recipe.learning_rate, recipe.head_learning_rate, recipe.seed, recipe.steps, recipe.save_every)
     if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out):
@@ -64,6 +73,35 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
         }
         checkpoint.save(out)
     return checkpoint
+
+
+def _student(recipe: Recipe, stretches: Sequence[Stretch], data: Path, out: Path) -> Checkpoint:
+    """The teacher, trained and cut down. Each stage is kept in `out`."""
+    small, large = out / "state of the student", out / "state of the teacher"
+    if not is_finished(small, "predictor"):
+        if not is_finished(large, "predictor"):
+            taught = read_recipe(recipe.folder / recipe.teacher)
+            train_predictor(replace(taught, seed=recipe.seed, steps=recipe.steps or taught.steps), data, large)
+            _wait_for_all()
+        checkpoint = load_checkpoint(large)
+        if checkpoint.model.layout.causal:
+            raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
+        texts = {text for stretch in stretches for example in stretch.examples for text in example.replies}
+        turns, size = (
+            {tokens.ids for tokens in map(checkpoint.packer.reply, texts)},
+            (recipe.heads, recipe.feed_forward),
+        )
+        steps = recipe.steps or recipe.distilling_steps
+        checkpoint.model.backbone = distilled(checkpoint.model.backbone, list(turns), size, recipe.seed, steps, out)
+        if not distributed.is_initialized() or distributed.get_rank() == 0:
+            checkpoint.save(small)
+        _wait_for_all()
+    return load_checkpoint(small)
+
+
+def _wait_for_all() -> None:
+    if distributed.is_initialized():
+        distributed.barrier()
 
 
 def _credit(source: Source) -> dict[str, str]:

@@ -1,0 +1,57 @@
+"""A web service around one set of models: uvicorn service:app
+
+With gunicorn --preload, the models load once and the workers share them.
+"""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
+from dissat.errors import InputError
+
+# Requests already run side by side, so each takes one thread.
+scorer = DissatScorer(threads=1)
+labeller = DissatLabeller(threads=1)
+monitor = SatisfactionMonitor(threads=1, labeller=labeller)
+app = FastAPI()
+
+
+class Choice(BaseModel):
+    conversation: Any
+    candidates: list[Any]
+
+
+class Utterance(BaseModel):
+    text: str
+
+
+class Exchange(BaseModel):
+    user: str | None = None
+    bot: str | None = None
+    # What the last call returned, so that any worker can take the next turn.
+    state: str | None = None
+
+
+@app.exception_handler(InputError)
+def refuse(request: Request, error: InputError) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 422)
+
+
+@app.post("/rank")
+async def rank(choice: Choice) -> list[dict[str, Any]]:
+    return [reply.to_dict() for reply in await scorer.rank_async(choice.conversation, choice.candidates)]
+
+
+@app.post("/label")
+async def label(utterance: Utterance) -> dict[str, Any]:
+    return (await labeller.label_async(utterance.text)).to_dict()
+
+
+# Not async: resume() runs the model, and FastAPI gives a plain function a thread.
+@app.post("/monitor")
+def follow(exchange: Exchange) -> dict[str, Any]:
+    state = monitor.resume(exchange.state) if exchange.state else monitor.start()
+    return state.update(exchange.user, exchange.bot).to_dict() | {"state": state.to_json()}

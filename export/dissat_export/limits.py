@@ -1,0 +1,80 @@
+"""A team's own limits on a bundle's drift, quality, size and speed."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dissat import DissatScorer
+from dissat.bundle import MANIFEST, Bundle, open_bundle
+from dissat.errors import InputError
+from dissat.hub import locate
+from dissat.probes import probe
+from dissat_export.checks import Check
+from dissat_training.corpora.records import Case
+from dissat_training.evaluation.judges import through
+from dissat_training.evaluation.statistics import pair_outcomes
+
+_ROUNDS = 9
+
+
+@dataclass(frozen=True)
+class Limits:
+    kind: str = ""
+    cases: Sequence[Case] | None = None
+    max_drift: float | None = None
+    min_quality: float | None = None
+    # In MB of a million bytes.
+    max_size: float | None = None
+    min_speed: float | None = None
+    baseline: str | None = None
+
+    def __post_init__(self) -> None:
+        """An export takes minutes, so what is wrong here is said first."""
+        for name in ("max_drift", "min_quality", "max_size", "min_speed"):
+            if (value := getattr(self, name)) is not None and not 0 <= value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} is a number from 0, not {value}")
+        if self.min_quality is not None and (self.kind != "predictor" or not self.cases):
+            raise InputError("--min-quality is for a predictor, and needs --cases FILE with at least one case")
+        if self.baseline and self.min_speed is None:
+            raise InputError("--baseline is for --min-speed; to compare quality, use dissat evaluate --against")
+        if self.min_speed is not None:
+            self._baseline()
+
+    def _baseline(self) -> Bundle:
+        if self.kind == "generator" and not self.baseline:
+            raise InputError("no generator is shipped, so --min-speed needs --baseline BUNDLE")
+        return open_bundle(locate(self.baseline, None, self.kind), self.kind)
+
+    def applied(self, checks: Sequence[Check], bundle: Bundle) -> list[Check]:
+        """The usual checks, with these limits."""
+        found = [replace(c, limit=self.max_drift) if c.is_drift and self.max_drift is not None else c for c in checks]
+        if self.min_quality is not None:
+            found.append(Check("good reply over bad", _quality(bundle, self.cases or ()), self.min_quality, True))
+        if self.max_size is not None:
+            size = sum((bundle.folder / name).stat().st_size for name in (MANIFEST, *bundle.manifest["files"]))
+            found.append(Check("size in MB", size / 1e6, self.max_size))
+        if self.min_speed is not None:
+            found.append(Check("times as fast as the baseline", _speed(bundle, self._baseline()), self.min_speed, True))
+        return found
+
+
+NO_LIMITS = Limits()
+
+
+def _quality(bundle: Bundle, cases: Sequence[Case]) -> float:
+    rows = zip(cases, through(DissatScorer(bundle.folder, "cpu"))(cases), strict=True)
+    return float(np.concatenate([pair_outcomes([r.quality for r in case.replies], row) for case, row in rows]).mean())
+
+
+def _speed(bundle: Bundle, baseline: Bundle) -> float:
+    """They take turns, so that both meet the same noise. The first round warms them up."""
+    probes, times = (probe(baseline), probe(bundle)), np.zeros((1 + _ROUNDS, 2))
+    for row in times:
+        for i, run in enumerate(probes):
+            start = time.perf_counter()
+            run()
+            row[i] = time.perf_counter() - start
+    return float(np.median(times[1:, 0] / times[1:, 1]))

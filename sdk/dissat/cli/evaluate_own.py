@@ -1,0 +1,73 @@
+"""`dissat evaluate` on a team's own cases or rated logs."""
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dissat.cli.gates import write_report
+from dissat.cli.options import add_logs, add_rating_scale, given_logs, report_skipped
+from dissat.cli.table import print_table
+from dissat.errors import InputError
+from dissat.labelling.labeller import DissatLabeller
+from dissat.monitoring.monitor import SatisfactionMonitor
+from dissat.scoring.scorer import DissatScorer
+from dissat.storage import check_writable
+from dissat_training.corpora.cases import own_cases
+from dissat_training.evaluation import own
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cases", type=Path, metavar="FILE", help="your own, with good and bad replies")
+    add_logs(parser, name="--logs")
+    add_rating_scale(parser)
+    parser.add_argument("--against", metavar="BUNDLE", help='the deployed one, or "shipped"; exit with 1 if worse')
+    parser.add_argument("--tolerance", type=float, help="the drop to allow (default: 0.03, and only within chance)")
+    parser.add_argument("--false-alarms", type=float, action="append", metavar="RATE", help="propose a threshold")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.cases and (args.logs or args.kind != "scorer"):
+        raise InputError("--cases are for the scorer, and go without --logs")
+    rates = args.false_alarms or [0.01, 0.05, 0.1]
+    if not all(0 < rate < 1 for rate in rates) or not (args.tolerance or 0) >= 0:
+        raise InputError("--false-alarms is a share between 0 and 1, and --tolerance is 0 or more")
+    if args.report:
+        check_writable(args.report, [args.cases, *(args.logs or ())])
+    models = [_model(args, args.model, args.revision)]
+    models += [_model(args, None if args.against == "shipped" else args.against, None)] if args.against else []
+    if args.cases:
+        found = own.on_cases(models, list(own_cases(args.cases)), rates, args.tolerance)
+    else:
+        found = own.on_logs(models, list(logs := given_logs(args)), args.rating_scale, rates, args.tolerance)
+        report_skipped(logs)
+    write_report(args, asdict(found))
+    if not args.json:
+        _show(found)
+    if args.against:
+        print(f"dissat: it is {'worse' if found.worse else 'no worse'} than {args.against}", file=sys.stderr)
+    return int(bool(found.worse))
+
+
+def _model(args: argparse.Namespace, name: str | None, revision: str | None) -> Any:
+    if args.kind == "scorer":
+        return DissatScorer(name, args.device, args.threads, revision=revision)
+    if args.kind == "labeller":
+        return DissatLabeller(name, args.device, args.threads, labels=args.labels, revision=revision)
+    labeller = DissatLabeller(None, args.device, args.threads, labels=args.labels)
+    return SatisfactionMonitor(name, args.device, args.threads, labeller=labeller, revision=revision)
+
+
+def _show(found: own.Evaluation) -> None:
+    shown = slice(3 if found.worse is None else 5)
+    header = ("measure (95% interval)", "n", "model", "deployed", "difference")
+    print_table(header[shown], [(r.measure, r.count, r.model, r.deployed, r.difference)[shown] for r in found.rows])
+    print()
+    rows = [
+        (f"{t.wanted:.1%}", "too few good ones", "", "")
+        if t.threshold is None
+        else (f"{t.wanted:.1%}", f"{t.threshold:.4f}", f"{t.false_alarms:.1%}", f"{t.caught:.1%}")
+        for t in found.thresholds
+    ]
+    print_table(("false alarms wanted", f"flag {found.flagged} above", "good ones flagged", "bad ones caught"), rows)

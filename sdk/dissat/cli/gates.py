@@ -1,0 +1,76 @@
+"""The limits and the report that `dissat export` and `dissat verify` share."""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dissat.cli.options import add_json
+from dissat.cli.table import print_table
+from dissat.errors import InputError
+from dissat.storage import check_writable, staged_file
+from dissat_export.checks import Check
+from dissat_export.limits import Limits
+from dissat_training.corpora.cases import own_cases
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write the JSON here, on a miss too")
+    add_json(parser)
+
+
+def add_limits(parser: argparse.ArgumentParser, with_cases: bool) -> None:
+    if with_cases:
+        parser.add_argument("--cases", type=Path, metavar="FILE", help="your own, with good and bad replies")
+        parser.add_argument("--min-quality", type=float, metavar="SHARE", help="of their pairs, ordered rightly")
+    parser.add_argument("--max-drift", type=float, metavar="X", help="in place of the usual limit on the mean drift")
+    parser.add_argument("--max-size", type=float, metavar="MB")
+    parser.add_argument("--min-speed", type=float, metavar="RATIO", help="times as fast as --baseline, in one run")
+    parser.add_argument("--baseline", metavar="BUNDLE", help="(default: the shipped one)")
+    add_report(parser)
+
+
+def given_limits(args: argparse.Namespace, kind: str, bundle: Path) -> Limits:
+    cases: Path | None = getattr(args, "cases", None)
+    if args.report:
+        check_writable(args.report, [cases])
+        if bundle.resolve() in args.report.resolve().parents:
+            raise InputError(f"--report {args.report} is inside the bundle; write it elsewhere")
+    read = None if cases is None else list(own_cases(cases))
+    quality = getattr(args, "min_quality", None)
+    return Limits(kind, read, args.max_drift, quality, args.max_size, args.min_speed, args.baseline)
+
+
+def write_report(args: argparse.Namespace, report: Mapping[str, Any]) -> None:
+    text = json.dumps(report, allow_nan=False)
+    if args.report:
+        with staged_file(args.report) as staging:
+            staging.write_text(text + "\n")
+    if args.json:
+        print(text)
+
+
+def show_checks(args: argparse.Namespace, checks: Sequence[Check], verdict: str) -> int:
+    passed = all(check.passed for check in checks)
+    rows = [
+        {"name": c.name, "value": c.value if math.isfinite(c.value) else None, "limit": c.limit}
+        | {"at_least": c.at_least, "passed": c.passed}
+        for c in checks
+    ]
+    write_report(args, {"passed": passed, "checks": rows})
+    if not args.json:
+        cells = [
+            (
+                c.name,
+                f"{c.value:.5f}",
+                f"at {'least' if c.at_least else 'most'} {c.limit:g}",
+                "ok" if c.passed else "MISS",
+            )
+            for c in checks
+        ]
+        print_table(("check", "found", "limit", "result"), cells)
+    print(f"dissat: {verdict}", file=sys.stderr)
+    return 0 if passed else 1

@@ -1,0 +1,68 @@
+"""`dissat report`"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from dissat.cli.options import Commands, add_labels, add_logs, add_model, given_logs, report_skipped
+from dissat.cli.progress import progress
+from dissat.errors import InputError
+from dissat.labelling.labeller import DissatLabeller
+from dissat.monitoring.monitor import SatisfactionMonitor
+from dissat.reporting.report import Report
+from dissat.scoring.scorer import DissatScorer
+from dissat.storage import check_writable
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("report", help="show why your users are unhappy, as one web page")
+    add_logs(parser)
+    parser.add_argument("-o", "--out", "--output", type=Path, metavar="FILE", help="(default: report.html)")
+    parser.add_argument("--json", action="store_true", help="print the figures; a page is then written only for -o")
+    parser.add_argument("--compare", nargs="+", type=Path, metavar="OTHER_LOGS", help="of the release before")
+    parser.add_argument("--fail-if-worse", action="store_true", help="exit with 1 if LOGS are worse than OTHER_LOGS")
+    parser.add_argument("--redact", action="store_true", help="mask e-mail addresses, and phone and card numbers")
+    parser.add_argument("--embedder", metavar="BUNDLE", help="the labeller's (default: the shipped one)")
+    parser.add_argument("--monitor", metavar="BUNDLE", help="(default: the shipped one)")
+    add_labels(parser)
+    add_model(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.fail_if_worse and not args.compare:
+        raise InputError("--fail-if-worse needs --compare OTHER_LOGS")
+    logs, other = given_logs(args), given_logs(args, args.compare) if args.compare else None
+    if out := args.out or (None if args.json else Path("report.html")):
+        check_writable(out, [*logs.files, *(other.files if other else ()), args.labels])
+    labeller = DissatLabeller(args.embedder, args.device, args.threads, labels=args.labels)
+    report = Report(
+        progress(logs, "conversations"),
+        compare=other and progress(other, "conversations"),
+        redact=args.redact,
+        labeller=labeller,
+        scorer=DissatScorer(args.model, args.device, args.threads, revision=args.revision),
+        monitor=SatisfactionMonitor(args.monitor, args.device, args.threads, labeller=labeller),
+    )
+    for read in filter(None, (logs, other)):
+        report_skipped(read)
+    figures = report.to_dict()
+    if out:
+        report.save(out)
+    if args.json:
+        print(json.dumps(figures, allow_nan=False))
+    print(f"dissat: {_summary(figures)}" + (f"; wrote {out}" if out else ""), file=sys.stderr)
+    if args.fail_if_worse and report.worse is None:
+        raise InputError("too few conversations with user turns to tell which release is worse")
+    return int(args.fail_if_worse and bool(report.worse))
+
+
+def _summary(figures: dict[str, Any]) -> str:
+    found = figures["types"]["dissatisfied"]
+    summary = f"{found['count']:,} of {found['turns']:,} user turns are dissatisfied"
+    if change := figures["comparison"] and figures["comparison"]["differences"]["dissatisfied"]:
+        verdict = "worse" if change["low"] > 0 else "better" if change["high"] < 0 else "no clear change"
+        summary += "; {difference:+.1%} ({low:+.1%} to {high:+.1%}) on the other logs: ".format(**change) + verdict
+    return summary

@@ -1,0 +1,27 @@
+"""`dissat verify`"""
+
+import argparse
+
+from dissat.bundle import open_bundle, read_manifest
+from dissat.cli.gates import add_limits, given_limits, show_checks
+from dissat.cli.options import Commands
+from dissat.hub import locate
+from dissat_export.inspection import inspect
+
+_DESCRIPTION = "Needs no torch. Exits with 1 if a check is missed, and with 2 if the bundle is damaged."
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("verify", help="check a bundle", description=_DESCRIPTION)
+    parser.add_argument("bundle", help="its folder or hub id")
+    add_limits(parser, with_cases=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    folder = locate(args.bundle, None, None)
+    bundle = open_bundle(folder, kind := str(read_manifest(folder).get("kind")))
+    checks = given_limits(args, kind, folder).applied(inspect(bundle), bundle)
+    missed = [check.name for check in checks if not check.passed]
+    whole = f"a {kind} of format {bundle.manifest['format_version']}, whose files match their checksums"
+    return show_checks(args, checks, f"{whole}; " + (f"missed: {'; '.join(missed)}" if missed else "it passed"))

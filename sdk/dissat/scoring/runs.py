@@ -1,0 +1,60 @@
+"""Contexts and their replies, dealt into runs of the graph."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from dissat.runtime import Session
+from dissat.scoring.packing import CHUNK_SLOTS, Context, Ids, Layout, chunks, pack_together
+from dissat.scoring.problems import PROBLEMS
+
+# Each context is compared with each reply of its run, so the work on pairs grows with the square of this.
+_MOST_CONTEXTS = 16
+
+_Run = dict[Context, list[Ids]]
+
+
+class Verdict(NamedTuple):
+    risk: float
+    # `None` from a model that names no problems.
+    problems: dict[str, float] | None
+
+
+def run_packed(
+    session: Session, requests: Iterable[tuple[Context, Iterable[Ids]]], layout: Layout
+) -> dict[tuple[Context, Ids], Verdict]:
+    wanted: dict[Context, set[Ids]] = defaultdict(set)
+    for context, replies in requests:
+        wanted[context].update(replies)
+    verdicts = {}
+    for run in _runs(wanted, _MOST_CONTEXTS if "contexts" in session.inputs else 1):
+        column = {reply: i for i, reply in enumerate(dict.fromkeys(chain(*run.values())))}
+        outputs = dict(zip(session.outputs, session.run(pack_together([*run], [*column], layout)), strict=True))
+        risks, problems = outputs["p_dissatisfied"], outputs.get("problems")
+        for row, (context, replies) in enumerate(run.items()):
+            for reply in replies:
+                at = row * len(column) + column[reply]
+                named = None if problems is None else dict(zip(PROBLEMS, problems[at].tolist(), strict=True))
+                verdicts[context, reply] = Verdict(float(risks[at]), named)
+    return verdicts
+
+
+def _runs(wanted: dict[Context, set[Ids]], most_contexts: int) -> Iterator[_Run]:
+    run: _Run = {}
+    for context, replies in wanted.items():
+        for chunk in chunks(list(replies)):
+            if run and (context in run or len(run) == most_contexts or not _fits(run | {context: chunk})):
+                yield run
+                run = {}
+            run[context] = chunk
+    if run:
+        yield run
+
+
+def _fits(run: _Run) -> bool:
+    return _slots([*{*chain(*run)}]) + _slots([*{*chain(*run.values())}]) <= CHUNK_SLOTS
+
+
+def _slots(rows: Sequence[Ids]) -> int:
+    return len(rows) * max(map(len, rows))

@@ -1,0 +1,93 @@
+"""How many threads to compute on, and what keeps an object safe among threads and across `fork`."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Coroutine, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from dissat.errors import InputTypeError
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# The matrices are small: more threads than this only take cores from the host.
+_MOST_THREADS = 4
+_loop: ContextVar[Any] = ContextVar("loop", default=None)
+
+
+def default_threads(root: Path = Path("/")) -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, _MOST_THREADS, *_quotas(root))))
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """In cores, for this process's control group and those above it, in both versions of Linux's interface."""
+    groups = [line.split(":", 2)[-1].strip("/") for line in _read(root / "proc/self/cgroup").splitlines()]
+    mount = root / "sys/fs/cgroup"
+    for folder in {above for group in ("", *groups) for above in (Path(group), *Path(group).parents)}:
+        old = [_read(mount / "cpu" / folder / f"cpu.cfs_{name}_us").strip() for name in ("quota", "period")]
+        for limit in (_read(mount / folder / "cpu.max").split(), old):
+            if len(limit) == 2 and all(part.isdigit() and int(part) for part in limit):
+                yield int(limit[0]) / int(limit[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+async def in_thread(
+    function: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
+) -> _Result:
+    import asyncio  # It would add to every start.
+
+    token = _loop.set(asyncio.get_running_loop())
+    try:
+        return await asyncio.to_thread(function, *args, **kwargs)
+    finally:
+        _loop.reset(token)
+
+
+def on_callers_loop(coroutine: Coroutine[Any, Any, _Result], otherwise: str) -> _Result:
+    """From within `in_thread`: wait for a coroutine on the loop that called."""
+    import asyncio
+
+    if (loop := _loop.get()) is None:
+        coroutine.close()
+        raise InputTypeError(otherwise)
+    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+
+class Lock:
+    """A lock that a forked child finds open, as the thread that held it is not there to release it."""
+
+    def __init__(self) -> None:
+        self.reset()
+        _locks.add(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+_locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
+
+
+def _reset_locks() -> None:
+    for lock in _locks:
+        lock.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_locks)

@@ -1,0 +1,73 @@
+"""Files written by the release of each format, with what that release answered. Never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor, bundle
+from dissat.cli import main
+from dissat.labelling import label_set
+from dissat.monitoring import progress
+
+HERE = Path(__file__).parent
+TURNS, REPLIES = ["hello there", "what would you like", "i want figs now"], ["here are your figs", "go away"]
+BUNDLES = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob("*/*/manifest.json"))
+
+
+def test_every_format_has_a_fixture():
+    assert all((HERE / f"{n}/predictor").is_dir() for n in range(1, bundle.FORMAT_VERSION + 1))
+    assert all((HERE / f"{n}/labels.jsonl").is_file() for n in range(1, label_set.FORMAT_VERSION + 1))
+    assert all((HERE / f"state-{n}.json").is_file() for n in range(1, progress.FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("name", [name for name in BUNDLES if "generator" not in name])
+def test_a_bundle_answers_as_it_did(name, models):
+    folder = HERE / name
+    if "predictor" in name:
+        ranked = DissatScorer(folder).rank_many([TURNS, "hello"], [REPLIES] * 2)[0]
+        found = [reply.p_dissatisfied for reply in sorted(ranked, key=lambda reply: reply.index)]
+    elif "monitor" in name:
+        readings = SatisfactionMonitor(folder, labeller=models["labeller"]).assess(TURNS).turns
+        found = [reading.p_dissatisfied for reading in readings]
+    else:
+        found = [neighbour.similarity for neighbour in DissatLabeller(folder).label("plums please").neighbours]
+    assert found == pytest.approx(json.loads((folder.parent / "expected.json").read_text())[folder.name], abs=0.01)
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_a_bundle_verifies(name):
+    assert main(["verify", str(HERE / name)]) == 0
+
+
+def test_a_monitor_without_its_encoder_opens_beside_its_scorer(tmp_path, models):
+    (bare := tmp_path / "monitor").mkdir()
+    shutil.copy(HERE / "1/monitor/step.onnx", bare)
+    manifest = bundle.read_manifest(HERE / "1/monitor")
+    (bare / "manifest.json").write_text(json.dumps(manifest | {"files": {"step.onnx": manifest["files"]["step.onnx"]}}))
+    with pytest.raises(ValueError, match="copy that to"):
+        SatisfactionMonitor(bare, labeller=models["labeller"])
+    shutil.copytree(HERE / "1/predictor", tmp_path / "predictor")
+    whole, migrated = (SatisfactionMonitor(at, labeller=models["labeller"]) for at in (HERE / "1/monitor", bare))
+    assert migrated.assess(TURNS) == whole.assess(TURNS)
+
+
+def test_a_model_of_format_1_names_no_problems():
+    assert DissatScorer(HERE / "1/predictor").rank(TURNS, REPLIES)[0].problems is None
+
+
+def test_a_generator_of_format_1_writes(responder_for):
+    assert len(responder_for(HERE / "1/generator", samples=3, max_tokens=5).respond("i want figs").candidates) == 3
+
+
+def test_a_label_set_of_format_1_opens_whole(tmp_path):
+    for path in HERE.glob("1/labels.jsonl*"):
+        shutil.copy(path, tmp_path)
+    labeller = DissatLabeller(labels=tmp_path / "labels.jsonl")
+    assert labeller.label("this costs far too much").types["price"] == 1
+    labeller.save(tmp_path / "again.jsonl")
+    rows = [
+        list(map(json.loads, (tmp_path / name).read_text().splitlines())) for name in ("labels.jsonl", "again.jsonl")
+    ]
+    assert rows[0] == rows[1]

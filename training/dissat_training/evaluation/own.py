@@ -1,0 +1,153 @@
+"""A model on a team's own cases or rated logs, beside the deployed one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dissat import DissatLabeller, DissatScorer
+from dissat.errors import InputError
+from dissat.logs.entries import LoggedConversation
+from dissat_training.corpora.records import Case, Reply
+from dissat_training.evaluation.judges import through
+from dissat_training.evaluation.statistics import Estimate, auc, bootstrap, pair_outcomes
+from dissat_training.from_logs.silver import Judged, with_verdicts
+
+# ConvSAT's line between satisfied and not: 3.5 of 5.
+_LOW_RATING = 0.625
+
+# This counts as worse even within chance, so that a few cases can still fail a model.
+_LARGE_DROP = 0.03
+
+Table = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    count: int
+    model: Estimate
+    deployed: Estimate | None
+    difference: Estimate | None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """All but `wanted` are `None` if there are too few good examples to see so low a rate."""
+
+    wanted: float
+    threshold: float | None = None
+    false_alarms: float | None = None
+    caught: float | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The first row decides `worse`. `flagged` says what the thresholds apply to."""
+
+    rows: list[Row]
+    worse: bool | None
+    flagged: str
+    thresholds: list[Threshold]
+
+
+def on_cases(
+    models: Sequence[DissatScorer], cases: Sequence[Case], rates: Sequence[float], tolerance: float | None
+) -> Evaluation:
+    """`models` are the new one and, if there is one, the deployed one."""
+    if not cases:
+        raise InputError("there are no cases to evaluate on")
+    risks, rows = [through(model)(cases) for model in models], []
+    faults = sorted({reply.kind for case in cases for reply in case.replies} - {"good"})
+    for name, kinds in [("bad", faults), *((fault, [fault]) for fault in faults if len(faults) > 1)]:
+        groups = []
+        for case, *given in zip(cases, *risks, strict=True):
+            kept = [i for i, reply in enumerate(case.replies) if reply.kind in ("good", *kinds)]
+            outcomes = [
+                pair_outcomes([case.replies[i].quality for i in kept], np.take(row, kept).tolist()) for row in given
+            ]
+            groups += [np.column_stack([np.ones_like(outcomes[0]), *outcomes])] if len(outcomes[0]) else []
+        rows.append(_row(f"good reply over {name}", groups, lambda table, column: float(table[:, column].mean())))
+    bad = np.array([reply.quality < 0.5 for case in cases for reply in case.replies])
+    thresholds = [_threshold(bad, np.concatenate(risks[0]), rate) for rate in rates]
+    return Evaluation(rows, _worse(rows[0], tolerance), "a reply", thresholds)
+
+
+def on_logs(
+    models: Sequence[Any],
+    logs: Sequence[LoggedConversation],
+    scale: Sequence[float],
+    rates: Sequence[float],
+    tolerance: float | None,
+) -> Evaluation:
+    """The scorer is held to the verdicts on single replies, if there are any; all else to whole conversations'."""
+    judged, is_scorer = with_verdicts(logs, scale), isinstance(models[0], DissatScorer)
+    if is_scorer and any(one.given for one in judged):
+        unit, flagged = "replies", "a reply"
+        groups = [
+            np.column_stack(
+                [[risk >= 0.5 for risk in one.given.values()], *(_risks(m, one, [*one.given]) for m in models)]
+            )
+            for one in judged
+            if one.given
+        ]
+    else:
+        unit, flagged = "conversations", "a conversation's mean" if is_scorer else "a conversation's peak"
+        groups = [
+            np.array([[rating <= _LOW_RATING, *(_whole(model, conversation, one) for model in models)]])
+            for conversation, one in zip(logs, judged, strict=True)
+            if (rating := 1 - fmean(one.given.values()) if one.rating is None and one.given else one.rating) is not None
+        ]
+    if len({bad for group in groups for bad in group[:, 0]}) < 2:
+        raise InputError(f"the logs need both well and badly rated {unit}, in a rating or thumbs field (--column)")
+    row = _row(f"AUC for badly rated {unit}", groups, lambda table, column: auc(table[:, 0], table[:, column]))
+    table = np.concatenate(groups)
+    return Evaluation(
+        [row], _worse(row, tolerance), flagged, [_threshold(table[:, 0] > 0, table[:, 1], r) for r in rates]
+    )
+
+
+def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list[float]:
+    return [
+        row[0] for row in through(scorer)([Case(judged.turns[:i], (Reply(judged.turns[i].text, 0),)) for i in replies])
+    ]
+
+
+def _whole(model: Any, conversation: LoggedConversation, judged: Judged) -> float:
+    if isinstance(model, DissatScorer):
+        return fmean(_risks(model, judged, [i for i, turn in enumerate(judged.turns) if turn.role == "bot"]) or [0])
+    if isinstance(model, DissatLabeller):
+        results = model.label_many(turn.text for turn in conversation.turns if turn.role == "user")
+    else:
+        results = model.assess(conversation).turns
+    return max((result.p_dissatisfied for result in results), default=0)
+
+
+def _row(name: str, groups: Sequence[Table], measure: Callable[[Table, int], float]) -> Row:
+    """A group's columns are the truth, the new model's answers and perhaps the deployed one's."""
+    count, new = sum(map(len, groups)), bootstrap(groups, lambda table: measure(table, 1))
+    if groups[0].shape[1] == 2:
+        return Row(name, count, new, None, None)
+    old = bootstrap(groups, lambda table: measure(table, 2))
+    return Row(name, count, new, old, bootstrap(groups, lambda table: measure(table, 1) - measure(table, 2)))
+
+
+def _worse(row: Row, tolerance: float | None) -> bool | None:
+    if row.difference is None:
+        return None
+    if tolerance is None:
+        return row.difference.high < 0 or row.difference.value < -_LARGE_DROP
+    return row.difference.value < -tolerance
+
+
+def _threshold(bad: Table, scores: Table, wanted: float) -> Threshold:
+    """The level that a further good example exceeds with a chance of at most `wanted`."""
+    good = np.sort(scores[~bad])
+    if (place := math.ceil((len(good) + 1) * (1 - wanted) - 1e-9)) > len(good):
+        return Threshold(wanted)
+    level = float(good[place - 1])
+    return Threshold(wanted, level, float((good > level).mean()), float((scores[bad] > level).mean()))
