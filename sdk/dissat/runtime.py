@@ -64,10 +64,7 @@ class Session:
             raise kind(f"ONNX Runtime {ort.__version__} cannot load {self._path} on {self.device}: {error}") from error
         # The GPU wheel falls back to the CPU without raising.
         if _PROVIDERS[self.device] not in session.get_providers():
-            raise DeviceError(
-                'CUDA did not start: check the GPU and its driver with nvidia-smi, and install the "gpu" extra, '
-                "which brings the CUDA and cuDNN libraries"
-            )
+            raise DeviceError(f"CUDA did not start: {_why_cuda_failed()}")
         session.disable_fallback()  # It would move to the CPU after an error, and `device` would be wrong.
         return session
 
@@ -124,6 +121,17 @@ def open_session(bundle: Bundle, device: Device, threads: int | None) -> Session
                 raise
             _log.info("using the CPU: %s", error)
     return Session(bundle, "cpu", "cpu", threads)
+
+
+def _why_cuda_failed() -> str:
+    try:
+        ctypes.CDLL(driver := "nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return f"there is no NVIDIA driver ({driver}); install one, or start the container with --gpus all"
+    return (
+        "check with nvidia-smi that a GPU is visible and that its driver suits the CUDA version in dissat doctor, and "
+        'install the "gpu" extra, which brings the CUDA and cuDNN libraries. CUDA cannot start after a fork'
+    )
 
 
 def _why_no_cuda() -> str:

@@ -29,6 +29,8 @@ def test_docstring_examples(module):
 
 @pytest.mark.parametrize("code", examples(r"(?s)```python\n(.*?)```"))
 def test_python_examples_print_what_their_comments_say(code, capsys, tmp_path, monkeypatch):
+    if "Report" in code:
+        pytest.importorskip("statsmodels", reason="needs the report extra")
     monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
@@ -40,7 +42,7 @@ def test_shell_examples_run(arguments):
 
 
 def test_ci_runs_the_readmes_test_command():
-    [command] = examples(r"pip install .*&& pytest")
+    [command] = examples(r"pip install .*&& pytest.*")
     assert command in (ROOT / ".ci" / "run").read_text()
 
 

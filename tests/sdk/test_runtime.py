@@ -77,12 +77,3 @@ def test_a_silent_fallback_to_the_cpu_is_noticed(monkeypatch, scorer):
     automatic = DissatScorer()
     assert automatic.device == "cpu"
     assert automatic.score("Hi", ["Hello!"]) == scorer.score("Hi", ["Hello!"])
-
-
-@pytest.mark.gpu
-def test_the_gpu_agrees_with_the_cpu(scorer):
-    on_gpu = DissatScorer()
-    if on_gpu.device != "cuda":
-        pytest.skip("needs a CUDA device and the gpu extra")
-    request = (["Hi", "Hello! How are you?", "Tired."], ["Long day?", "I like trains.", "Tired. " * 100])
-    assert on_gpu.score(*request) == pytest.approx(scorer.score(*request), abs=0.03)

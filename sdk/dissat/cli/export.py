@@ -25,7 +25,9 @@ def register(commands: Commands) -> None:
             parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for the bundle")
         if kind == "monitor":
             parser.add_argument(
-                "--without-encoder", action="store_true", help="smaller, but it then needs its scorer, shipped or beside it"
+                "--without-encoder",
+                action="store_true",
+                help="smaller, but it then needs its scorer, shipped or beside it",
             )
         add_limits(parser, with_cases=kind in ("predictor", "generator"))
         parser.set_defaults(run=run, kind=kind)

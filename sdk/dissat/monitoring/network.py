@@ -42,7 +42,9 @@ def encoder_bundle(monitor: Bundle) -> Bundle:
         return monitor
     beside = monitor.folder.with_name("predictor")
     for folder in (SHIPPED / "predictor", beside):
-        if (folder / MANIFEST).is_file() and read_manifest(folder)["files"].get(WEIGHTS) == monitor.manifest.get("scorer"):
+        if (folder / MANIFEST).is_file() and read_manifest(folder)["files"].get(WEIGHTS) == monitor.manifest.get(
+            "scorer"
+        ):
             return open_bundle(folder, "predictor")
     raise BundleError(
         f"{monitor.folder} was fitted to another scorer; copy that to {beside} (an earlier release's is in its "

@@ -80,7 +80,7 @@ def test_scotts_pi_is_fleiss_kappa_for_two(tmp_path, form):
     for side in (0, 1):
         marks = [(f"text {n}", ["unclear"] * int(vote)) for n, vote in enumerate(votes[:, side])][:: 1 - 2 * side]
         rows = (
-            {"text": text, "types": names} if form == "label sets" else {"id": text, "bot": text, "problems": names}
+            {"text": text, "types": names} if form == "label sets" else {"chat": text, "bot": text, "problems": names}
             for text, names in marks
         )
         (tmp_path / f"{side}.jsonl").write_text("\n".join(map(json.dumps, rows)))

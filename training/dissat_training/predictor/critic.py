@@ -74,8 +74,7 @@ class Critic(nn.Module):
         of_reply, of_turn = weights[:, :_WEIGHTINGS], weights[:, _WEIGHTINGS:]
 
         def share(among: Tensor, weight: Tensor, values: Tensor) -> Tensor:
-            sums = among @ (values[:, :, None] * weight[:, None]).flatten(1)
-            return sums.reshape(among.shape[0], -1, _WEIGHTINGS) / (among @ weight + 0.5)[:, None]
+            return ((among[:, None] * weight.T) @ values).transpose(1, 2) / (among @ weight + 0.5)[:, None]
 
         shared = [share(own, of_reply, found).transpose(0, 1), share(members, of_turn, found[:, replies])]
         again = ((counts * members.T).sum(1, keepdim=True) - 1).clamp(0, 1)
