@@ -60,9 +60,8 @@ def ordering(data: Path, labeller: DissatLabeller, scorer: DissatScorer) -> None
         table = np.array([[(order.index(str(d.bot)), share)] for d, share in zip(unseen, bad, strict=True)])
         interval = bootstrap(table, partial(_correlation, people))
         exact = spearman(-np.arange(len(order)), people)
-        print(
-            f"{name}, {len(unseen)} conversations, {len(order)} bots: {exact:.3f} ({interval.low:.2f} to {interval.high:.2f})"
-        )
+        label = f"{name}, {len(unseen)} conversations, {len(order)} bots"
+        print(f"{label}: {exact:.3f} ({interval.low:.2f} to {interval.high:.2f})")
 
 
 def _correlation(people: list[float], rows: NDArray[np.float64]) -> float:

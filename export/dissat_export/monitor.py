@@ -18,8 +18,8 @@ from dissat_export.checks import Check, require
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.predictor import stored_tensors
 from dissat_export.readout import trace
+from dissat_training.monitor.checkpoint import MonitorCheckpoint, blank_monitor, load_monitor
 from dissat_training.monitor.model import MEMORY, Step, probabilities
-from dissat_training.monitor.training import MonitorCheckpoint, blank_monitor, load_monitor
 
 _OF_THE_SCORER = ("layout", "backbone_config", "base_model")
 

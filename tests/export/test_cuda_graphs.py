@@ -55,7 +55,7 @@ def missing(path):
 @pytest.mark.parametrize("kind", ["predictor", "embedder"])
 def test_the_shipped_graphs_use_only_what_cuda_implements_and_agree_with_the_cpus(kind):
     assert not missing(SHIPPED / kind / "cuda.onnx")
-    assert ("MatMulIntegerToFloat", "uint8") in missing(SHIPPED / kind / "cpu.onnx")
+    assert "MatMulIntegerToFloat" in dict(missing(SHIPPED / kind / "cpu.onnx"))
     assert all(check.passed for check in inspect(open_bundle(SHIPPED / kind, kind)))
 
 

@@ -16,9 +16,9 @@ from dissat.monitoring.events import event
 from dissat_export import monitor as exporting
 from dissat_training.evaluation.statistics import auc, macro_f1
 from dissat_training.monitor import word_vectors
+from dissat_training.monitor.checkpoint import load_monitor
 from dissat_training.monitor.convsat import VARIANTS, ConvSat, exchanges, vocabulary
 from dissat_training.monitor.labelled import from_corpora
-from dissat_training.monitor.training import load_monitor
 from dissat_training.monitor.weak_labels import ruled, weak_labels
 
 SAID = ["play some music", "what is the time", "tell me a story", "call my office", "read the news", "set an alarm"]

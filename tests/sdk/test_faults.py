@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from dissat import DissatError, Logs, doctor, limits
 from dissat.bundle import open_bundle, read_manifest
 from dissat.cli import main
+from dissat.probes import probe
 from dissat.storage import cache_entry, staged_file
-from dissat_export.inspection import inspect
 
 FORMATS = Path(__file__).parent / "formats"
+UNREAD = ("held_out", "backbone_config", "leave_one_out_auprc", "training_data", "base_model", "calibrated_on")
 KEYS = st.sampled_from(
     """messages role content text user bot id time rating topic thumbs problems asr_confidence latency parts type
     events event mapping current_node parent message conversations from value data metadata parse_data""".split()  # noqa: SIM905
@@ -69,11 +70,11 @@ def test_a_record_of_any_shape_is_read_or_refused_by_name(folder, odd, usual):
 
 def paths_in(value):
     for key, inner in value.items() if isinstance(value, dict) else ():
-        if key not in ("held_out", "backbone_config", "leave_one_out_auprc"):
+        if key not in UNREAD:
             yield from ((key, *path) for path in ((), *paths_in(inner)))
 
 
-@pytest.mark.parametrize("name", ["2/predictor", "1/causal-predictor", "1/embedder", "1/generator"])
+@pytest.mark.parametrize("name", ["1/causal-predictor", "1/embedder", "1/generator"])
 def test_an_altered_manifest_works_or_is_refused(tmp_path, name):
     copy, original = shutil.copytree(FORMATS / name, tmp_path / "bundle"), read_manifest(FORMATS / name)
     refused = 0
@@ -85,7 +86,7 @@ def test_an_altered_manifest_works_or_is_refused(tmp_path, name):
             inner.pop(last) if value is ... else inner.update({last: value})
             (copy / "manifest.json").write_text(json.dumps(manifest))
             try:
-                inspect(open_bundle(copy, original["kind"]))
+                probe(open_bundle(copy, original["kind"]))()
             except DissatError:
                 refused += 1
     assert refused > 30

@@ -26,8 +26,12 @@ def save_model(folder: Path, kind: str, model: Any, tokenizer: str, description:
     folder.mkdir(parents=True, exist_ok=True)
     model.backbone.config.save_pretrained(folder)
     (folder / "tokenizer.json").write_text(tokenizer, encoding="utf-8")
+    save_weights(folder, kind, model, description)
+
+
+def save_weights(folder: Path, kind: str, model: Any, description: Mapping[str, Any]) -> None:
     with staged_file(folder / "model.safetensors") as staging:
-        staging.write_bytes(save({name: t.contiguous() for name, t in model.state_dict().items()}))
+        staging.write_bytes(save({name: t.contiguous().clone() for name, t in model.state_dict().items()}))
     # Written last: a folder that has it is complete.
     with staged_file(folder / f"{kind}.json") as staging:
         staging.write_text(json.dumps(description, indent=2))
@@ -38,15 +42,18 @@ def is_finished(folder: Path, kind: str) -> bool:
 
 
 @contextmanager
-def saved_model(folder: Path, kind: str) -> Iterator[Saved]:
+def saved_weights(folder: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dict[str, Any]]]:
+    """The weights and the description. An error within the block is put down to the checkpoint."""
     if not is_finished(folder, kind):
         raise NotFoundError(f"{folder} has no {kind}.json; give the --out of a finished `dissat train {kind}`")
     try:
-        yield Saved(
-            untrained(AutoConfig.from_pretrained(folder)),
-            (folder / "tokenizer.json").read_text(encoding="utf-8"),
-            load_file(folder / "model.safetensors"),
-            json.loads((folder / f"{kind}.json").read_bytes()),
-        )
+        yield load_file(folder / "model.safetensors"), json.loads((folder / f"{kind}.json").read_bytes())
     except Exception as error:  # safetensors, torch and JSON each fail in their own way.
         raise InputError(f"{folder}: the checkpoint is damaged: {error}") from error
+
+
+@contextmanager
+def saved_model(folder: Path, kind: str) -> Iterator[Saved]:
+    with saved_weights(folder, kind) as saved:
+        tokenizer = (folder / "tokenizer.json").read_text(encoding="utf-8")
+        yield Saved(untrained(AutoConfig.from_pretrained(folder)), tokenizer, *saved)

@@ -65,7 +65,7 @@ def bars(rates: Sequence[tuple[str, Rate]]) -> Markup:
     with _axes(0.5 + 0.28 * len(rates), _margin(names), 0.3, drawn) as axes:
         for y, (_, rate) in enumerate(rates):
             axes.barh(y, rate["rate"], 0.65, color=_BLUE, alpha=0.75, url=_link(rate))
-            axes.plot([rate["low"], rate["high"]], [y, y], color="black", linewidth=1, url=_link(rate))
+            axes.plot([rate["low"], rate["high"]], [y, y], color="black", linewidth=1)
         axes.set_xlim(left=0)
         _rows(axes, names)
     return drawn[0]
@@ -78,7 +78,7 @@ def differences(found: Sequence[tuple[str, Rate]]) -> Markup:
         for y, (_, one) in enumerate(found):
             colour = _RED if one["low"] > 0 else _BLUE if one["high"] < 0 else _GREY
             axes.plot([one["low"], one["high"]], [y, y], color=colour)
-            axes.plot(one["difference"], y, "o", color=colour, url=_link(one))
+            axes.scatter(one["difference"], y, color=colour, zorder=3, urls=[_link(one)])
         _rows(axes, names)
     return drawn[0]
 
@@ -90,7 +90,7 @@ def trend(rates: Sequence[tuple[str, Rate]]) -> Markup:
         axes.vlines(places, [r["low"] for _, r in rates], [r["high"] for _, r in rates], color=_GREY, linewidth=1)
         axes.plot(places, [rate["rate"] for _, rate in rates], color=_BLUE, alpha=0.5)
         for x, (_, rate) in enumerate(rates):
-            axes.plot(x, rate["rate"], "o", color=_BLUE, url=_link(rate))
+            axes.scatter(x, rate["rate"], color=_BLUE, zorder=3, urls=[_link(rate)], clip_on=False)
         step = 1 + len(names) * (2 + max(map(len, names))) // 48
         axes.set_xticks(places[::step], names[::step])
         axes.set_xlim(-0.5 - len(rates) / 20, len(rates) * 1.05 - 0.5)

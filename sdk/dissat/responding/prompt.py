@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dissat.conversation import Conversation
 from dissat.normalising import clipped
@@ -29,6 +30,14 @@ class Template:
     system: str = ""
     prompt_tokens: int = 512
     reply_tokens: int = 512
+
+    def __post_init__(self) -> None:
+        between = [token for value in vars(self).values() if isinstance(value, list | tuple) for token in value]
+        if not all(isinstance(token, int) and 0 <= token < 2**31 for token in between) or not self.stops:
+            raise ValueError("token ids are whole numbers from 0, and there is at least one stop")
+        kinds: list[Any] = [list | tuple] * 7 + [str, int, int]
+        if not all(map(isinstance, vars(self).values(), kinds)) or min(self.prompt_tokens, self.reply_tokens) < 1:
+            raise TypeError("a template has lists of token ids, a system text and two limits from 1")
 
 
 class Prompter:

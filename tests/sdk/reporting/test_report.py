@@ -116,4 +116,6 @@ def test_in_a_browser(report, tmp_path, width):
         assert page.locator("dialog .marked .said").all_inner_texts() == [COMPLAINT] * 8
         page.get_by_role("button", name="Close").click()
         assert not page.locator("dialog").is_visible()
+        page.locator("#releases svg a > *").first.click()
+        assert page.locator("#count").inner_text() == "16 turns"
         assert (trouble, requests, page.locator("img").count()) == ([], [path.as_uri()], 0)

@@ -1,35 +1,29 @@
 """Fits a monitor to a scorer: from nothing on the corpora, or on from a monitor on a team's rated logs."""
 
-import json
 import logging
 import random
-import shutil
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import set_seed
 
 from dissat import DissatLabeller
-from dissat.bundle import WEIGHTS, Bundle, open_bundle, read_manifest
-from dissat.errors import InputError, NotFoundError
-from dissat.monitoring.events import Event, event
-from dissat.monitoring.inputs import TurnEncoder
-from dissat.runtime import open_session
+from dissat.bundle import WEIGHTS
+from dissat.errors import InputError
 from dissat_training.evaluation.statistics import auc, best_threshold, bootstrap
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import Schedule, claim_folder, fit
-from dissat_training.monitor.examples import Example, describe, example
+from dissat_training.monitor.checkpoint import MonitorCheckpoint
+from dissat_training.monitor.examples import Example, example
 from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
-from dissat_training.predictor.heads import TurnHead
 
 _log = logging.getLogger(__name__)
 _BATCH = 32
@@ -40,46 +34,6 @@ _LEARNING_RATE = 2e-3
 _TASK_SCALES = (200.0, 60.0, 100.0)
 _SAMPLE = 20
 _FEWEST_OF_EACH_KIND = 10
-
-
-@dataclass
-class MonitorCheckpoint:
-    model: Monitor
-    # A predictor's bundle, or a monitor's that holds a copy of one.
-    scorer: Bundle
-    topics: list[str]
-    provenance: dict[str, Any]
-    # Held-out conversations, for export to check against.
-    sample: Sequence[Sequence[Event]] = ()
-
-    def describe(self, conversations: Sequence[Sequence[Event]], labeller: DissatLabeller) -> list[Tensor]:
-        encoder = TurnEncoder(self.scorer, open_session(self.scorer, "cpu", None))
-        return describe(conversations, self.model, encoder, labeller, self.topics)
-
-    def save(self, folder: Path) -> None:
-        shutil.copytree(self.scorer.folder, folder / "scorer", dirs_exist_ok=True)
-        save_file({name: t.clone() for name, t in self.model.state_dict().items()}, folder / "model.safetensors")
-        sample = [list(map(asdict, events)) for events in self.sample]
-        # Written last: a folder that has it is complete.
-        description = {"topics": self.topics, "provenance": self.provenance, "sample": sample}
-        (folder / "monitor.json").write_text(json.dumps(description))
-
-
-def blank_monitor(scorer: Bundle) -> Monitor:
-    return Monitor(TurnHead(scorer.manifest["backbone_config"]["hidden_size"], scorer.manifest["layout"]["turns"]))
-
-
-def load_monitor(folder: Path) -> MonitorCheckpoint:
-    if not (folder / "monitor.json").is_file():
-        raise NotFoundError(f"{folder} has no monitor.json; give the --out of a finished `dissat train monitor`")
-    scorer = open_bundle(folder / "scorer", read_manifest(folder / "scorer")["kind"])
-    try:
-        model, saved = blank_monitor(scorer), json.loads((folder / "monitor.json").read_bytes())
-        model.load_state_dict(load_file(folder / "model.safetensors"))
-        sample = [[event(**turn) for turn in events] for events in saved["sample"]]
-        return MonitorCheckpoint(model.eval(), scorer, saved["topics"], saved["provenance"], sample)
-    except Exception as error:  # safetensors, torch and JSON each fail in their own way.
-        raise InputError(f"{folder}: the checkpoint is damaged: {error}") from error
 
 
 class Learner(nn.Module):

@@ -66,8 +66,9 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
         if recipe.calibrate_on:
             held_out.calibrate(checkpoint, recipe.calibrate_on, mixture.held_out[recipe.calibrate_on])
         checkpoint.sample = held_out.sample(mixture.held_out)
+        credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, recipe.sources)]
         checkpoint.provenance |= {
-            "training_data": [_credit(source) for source in recipe.sources],
+            "training_data": list({line["name"]: line for line in credits}.values()),
             "calibrated_on": recipe.calibrate_on or None,
             "held_out": held_out.figures(checkpoint, mixture.held_out),
         }
@@ -84,6 +85,7 @@ def _student(recipe: Recipe, stretches: Sequence[Stretch], data: Path, out: Path
             train_predictor(replace(taught, seed=recipe.seed, steps=recipe.steps or taught.steps), data, large)
             _wait_for_all()
         checkpoint = load_checkpoint(large)
+        checkpoint.provenance.pop("held_out", None)
         if checkpoint.model.layout.causal:
             raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
         texts = {text for stretch in stretches for example in stretch.examples for text in example.replies}
@@ -105,4 +107,8 @@ def _wait_for_all() -> None:
 
 
 def _credit(source: Source) -> dict[str, str]:
-    return {"name": Path(source.cases).name, "licence": source.licence} if source.cases else credit(source.corpus)
+    if source.corpus:
+        return credit(source.corpus)
+    path = Path(source.cases)
+    # A manifest holds no path of the machine that made it, but a glob alone says nothing.
+    return {"name": "/".join(path.parts[-2:]) if path.name.startswith("*") else path.name, "licence": source.licence}
