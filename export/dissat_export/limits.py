@@ -48,13 +48,17 @@ class Limits:
             raise InputError("no generator is shipped, so --min-speed needs --baseline BUNDLE")
         return open_bundle(locate(self.baseline, None, self.kind), self.kind)
 
-    def applied(self, checks: Sequence[Check], bundle: Bundle) -> list[Check]:
-        """The usual checks, with these limits."""
+    def applied(self, checks: Sequence[Check], bundle: Bundle, left_out: Sequence[str] = ()) -> list[Check]:
+        """The usual checks, with these limits. The files in `left_out` will not stay in the bundle."""
+        if self.max_drift is not None and not any(check.is_drift for check in checks):
+            raise InputError(f"a {self.kind} has one graph for both devices, so --max-drift is for its export only")
         found = [replace(c, limit=self.max_drift) if c.is_drift and self.max_drift is not None else c for c in checks]
         if self.min_quality is not None:
             found.append(Check("good reply over bad", _quality(bundle, self.cases or ()), self.min_quality, True))
         if self.max_size is not None:
-            size = sum((bundle.folder / name).stat().st_size for name in (MANIFEST, *bundle.manifest["files"]))
+            size = sum(
+                (bundle.folder / name).stat().st_size for name in {MANIFEST, *bundle.manifest["files"]} - {*left_out}
+            )
             found.append(Check("size in MB", size / 1e6, self.max_size))
         if self.min_speed is not None:
             found.append(Check("times as fast as the baseline", _speed(bundle, self._baseline()), self.min_speed, True))

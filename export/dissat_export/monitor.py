@@ -68,7 +68,7 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: L
             shutil.copyfile(scorer.file(name), folder / name)
         write_manifest(folder, "monitor", details | {name: scorer.manifest[name] for name in _OF_THE_SCORER})
         bundle = open_bundle(folder, "monitor")
-        require(checks := limits.applied(_verify(bundle, checkpoint), bundle))
+        require(checks := limits.applied(_verify(bundle, checkpoint), bundle, () if with_encoder else borrowed))
         if not with_encoder:
             for name in borrowed:
                 (folder / name).unlink()

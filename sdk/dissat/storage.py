@@ -98,16 +98,21 @@ def staged_folder(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def cache_entry(target: Path) -> Iterator[Path]:
-    """As `staged_folder`, but the first process to finish wins, as it may be reading `target` already."""
+def cache_entry(target: Path, mark: str = "manifest.json") -> Iterator[Path]:
+    """As `staged_folder`, but the first process to finish wins, as it may be reading `target` already.
+
+    An entry without the file `mark` is damaged, and is replaced.
+    """
     with _writing(target, _OTHER_CACHE) as staging:
         try:
             staging.mkdir()
             yield staging
+            if target.is_dir() and not (target / mark).is_file():
+                shutil.rmtree(target, ignore_errors=True)
             try:
                 staging.rename(target)
             except OSError:
-                if not target.is_dir():
+                if not (target / mark).is_file():
                     raise
         finally:
             shutil.rmtree(staging, ignore_errors=True)

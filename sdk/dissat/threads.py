@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -47,15 +47,24 @@ async def in_thread(
 ) -> _Result:
     import asyncio  # It would add to every start.
 
-    token = _loop.set(asyncio.get_running_loop())
+    return await asyncio.to_thread(function, *args, **kwargs)
+
+
+async def in_own_thread(function: Callable[[], _Result]) -> _Result:
+    """For work that waits on the caller's loop. It must not hold a thread of the pool that the loop may need."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    context, pool = copy_context(), ThreadPoolExecutor(1)
+    context.run(_loop.set, loop := asyncio.get_running_loop())
     try:
-        return await asyncio.to_thread(function, *args, **kwargs)
+        return await loop.run_in_executor(pool, context.run, function)
     finally:
-        _loop.reset(token)
+        pool.shutdown(wait=False)
 
 
 def on_callers_loop(coroutine: Coroutine[Any, Any, _Result], otherwise: str) -> _Result:
-    """From within `in_thread`: wait for a coroutine on the loop that called."""
+    """From within `in_own_thread`: wait for a coroutine on the loop that called."""
     import asyncio
 
     if (loop := _loop.get()) is None:

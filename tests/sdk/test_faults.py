@@ -136,9 +136,10 @@ def test_ctrl_c_leaves_nothing(tmp_path):
     assert not [*tmp_path.iterdir()]
 
 
-def test_the_first_to_fill_a_cache_entry_wins(tmp_path):
-    with cache_entry(tmp_path / "model") as slow:
-        with cache_entry(tmp_path / "model") as quick:
+def test_the_first_to_fill_a_cache_entry_wins_and_replaces_a_damaged_one(tmp_path):
+    (tmp_path / "model" / "debris").mkdir(parents=True)
+    with cache_entry(tmp_path / "model", "first") as slow:
+        with cache_entry(tmp_path / "model", "first") as quick:
             (quick / "first").touch()
         (slow / "second").touch()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["first", "model"]

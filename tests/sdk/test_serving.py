@@ -66,9 +66,13 @@ def test_the_loop_runs_while_a_call_is_under_way(scorer):
 def test_an_async_generator_runs_on_the_callers_loop(responder_for):
     async def generate(messages, n):
         assert threading.current_thread() is threading.main_thread()
-        return ["Hello there!"]
+        return await asyncio.to_thread(list, ["Hello there!"])
 
-    assert asyncio.run(responder_for(generate).respond_async("Hi")).text == "Hello there!"
+    async def with_one_pooled_thread():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        return await asyncio.wait_for(responder_for(generate).respond_async("Hi"), 60)
+
+    assert asyncio.run(with_one_pooled_thread()).text == "Hello there!"
     with pytest.raises(DissatError, match="respond_async"):
         responder_for(generate).respond("Hi")
 

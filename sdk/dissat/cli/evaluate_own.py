@@ -23,6 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_logs(parser, name="--logs")
     add_rating_scale(parser)
     parser.add_argument("--against", metavar="BUNDLE", help='the deployed one, or "shipped"; exit with 1 if worse')
+    parser.add_argument("--against-labels", type=Path, metavar="FILE", help="its label set (default: its own)")
     parser.add_argument("--tolerance", type=float, help="the drop to allow (default: 0.03, and only within chance)")
     parser.add_argument("--false-alarms", type=float, action="append", metavar="RATE", help="propose a threshold")
 
@@ -35,8 +36,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--false-alarms is a share between 0 and 1, and --tolerance is 0 or more")
     if args.report:
         check_writable(args.report, [args.cases, *(args.logs or ())])
-    models = [_model(args, args.model, args.revision)]
-    models += [_model(args, None if args.against == "shipped" else args.against, None)] if args.against else []
+    models = [_model(args, args.model, args.revision, args.labels)]
+    if args.against:
+        models.append(_model(args, None if args.against == "shipped" else args.against, None, args.against_labels))
     if args.cases:
         found = own.on_cases(models, list(own_cases(args.cases)), rates, args.tolerance)
     else:
@@ -50,12 +52,12 @@ def run(args: argparse.Namespace) -> int:
     return int(bool(found.worse))
 
 
-def _model(args: argparse.Namespace, name: str | None, revision: str | None) -> Any:
+def _model(args: argparse.Namespace, name: str | None, revision: str | None, labels: Path | None) -> Any:
     if args.kind == "scorer":
         return DissatScorer(name, args.device, args.threads, revision=revision)
     if args.kind == "labeller":
-        return DissatLabeller(name, args.device, args.threads, labels=args.labels, revision=revision)
-    labeller = DissatLabeller(None, args.device, args.threads, labels=args.labels)
+        return DissatLabeller(name, args.device, args.threads, labels=labels, revision=revision)
+    labeller = DissatLabeller(None, args.device, args.threads, labels=labels)
     return SatisfactionMonitor(name, args.device, args.threads, labeller=labeller, revision=revision)
 
 

@@ -5,6 +5,7 @@ import argparse
 from dissat.bundle import open_bundle, read_manifest
 from dissat.cli.gates import add_limits, given_limits, show_checks
 from dissat.cli.options import Commands
+from dissat.errors import InputError
 from dissat.hub import locate
 from dissat_export.inspection import inspect
 
@@ -21,6 +22,8 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     folder = locate(args.bundle, None, None)
     bundle = open_bundle(folder, kind := str(read_manifest(folder).get("kind")))
+    if args.cases and args.min_quality is None:
+        raise InputError("--cases needs --min-quality here; dissat evaluate --cases shows the figures")
     checks = given_limits(args, kind, folder).applied(inspect(bundle), bundle)
     missed = [check.name for check in checks if not check.passed]
     whole = f"a {kind} of format {bundle.manifest['format_version']}, whose files match their checksums"

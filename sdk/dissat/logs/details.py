@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 from dissat.errors import InputError
@@ -46,9 +47,10 @@ class Details(NamedTuple):
 
 
 def combined(parts: Iterable[Details]) -> Details:
-    """Each field from the first part that has it."""
-    columns = zip(*parts, strict=True)
-    return Details(*(next((value for value in column if value is not None), None) for column in columns))
+    """Each field from the first part that has it, but the problems of all."""
+    columns = [[value for value in column if value is not None] for column in zip(*parts, strict=True)]
+    first = Details(*(column[0] if column else None for column in columns))
+    return first if first.problems is None else first._replace(problems=tuple(dict.fromkeys(chain(*columns[-1]))))
 
 
 def is_absent(value: Any) -> bool:
@@ -72,9 +74,14 @@ def _thumbs(value: Any) -> int | None:
 
 
 def _problems(value: Any) -> tuple[str, ...] | None:
-    """From a list, a table of flags, or names in one cell."""
+    """From a list, a table of flags or probabilities, or names in one cell."""
     if isinstance(value, Mapping):
-        value = [name for name, present in value.items() if present]
+        flags = {name: str(given).strip().casefold() for name, given in value.items()}
+        value = [
+            name
+            for name, f in flags.items()
+            if (float(f.replace(",", ".")) >= 0.5 if _NUMBER.fullmatch(f) else _YES.get(f))
+        ]
     if not isinstance(value, list):
         if is_absent(value) and not (isinstance(value, str) and plain(value) == "none"):
             return None

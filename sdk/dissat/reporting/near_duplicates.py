@@ -12,6 +12,7 @@ _SMALL = frozenset(
     to of for with in on at by and or so that this please just kindly now ok okay oh well sure thanks thank sorry hi
     hello there""".split()  # noqa: SIM905
 )
+_NEGATION = re.compile(r"no|not|never|cannot|unable|\w+n't")
 _ALIKE = 0.65
 # A line is compared with only so many groups for each of its words, which keeps the time linear.
 _GROUPS_PER_WORD = 12
@@ -32,7 +33,7 @@ def grouped(counts: Mapping[str, int]) -> dict[str, str]:
         names = {word for word in words[line] if seen[word] <= 2}
         key = words[line] - names if len(names) <= min(2, len(words[line]) / 3) else words[line]
         rarest = sorted(key, key=lambda word: (seen[word], word))[:_WORDS_TRIED]
-        near = (other for word in rarest for other in having[word] if len(key & other) >= _ALIKE * len(key | other))
+        near = (other for word in rarest for other in having[word] if _alike(key, other))
         if key not in leaders and (key := next(near, key)) not in leaders:
             leaders[key] = line
             for word in rarest:
@@ -40,6 +41,10 @@ def grouped(counts: Mapping[str, int]) -> dict[str, str]:
                     having[word].append(key)
         found[line] = leaders[key]
     return found
+
+
+def _alike(first: frozenset[str], second: frozenset[str]) -> bool:
+    return len(first & second) >= _ALIKE * len(first | second) and not any(map(_NEGATION.fullmatch, first ^ second))
 
 
 def _content(line: str) -> frozenset[str]:

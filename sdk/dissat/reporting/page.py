@@ -32,13 +32,15 @@ def page(ours: tuple[Study, Findings], other: tuple[Study, Comparison] | None, m
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "words": lambda name: name.replace("_", " "), "odds": _odds}
+    leading = [*figures["worst"], *figures["types"].values(), *figures["problems_to_types"]]
+    leading += [trigger["dissatisfied"] for trigger in (*figures["questions"], *figures["replies"])]
     script = (_FILES / "viewer.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         f=figures,
         compared=compared,
         charts=charts,
         fewest=FEWEST_CONVERSATIONS,
-        data=Markup(as_script(excerpts.data())),
+        data=Markup(as_script(excerpts.data([one["examples"] for one in leading if one["examples"] is not None]))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -50,6 +52,6 @@ def _percent(share: float, sign: str = "") -> str:
 
 def _odds(effect: dict[str, Any]) -> str:
     if effect["coefficient"] is None:
-        return "always" if effect["raises"] else "never"
+        return "\u221e" if effect["raises"] else "0\u00d7"
     odds = math.exp(effect["coefficient"])
     return f"{odds:.{0 if odds >= 10 else 1 if odds >= 1 else 2}f}\u00d7"

@@ -11,13 +11,16 @@ from dissat.reporting.study import Rows, Study
 Mask = Callable[[str], str]
 
 _LONGEST = 2000
+_LONGEST_SECRET = 300
 _LISTED = 3
 
 
 def shown(text: str, mask: Mask) -> str:
     """Masked before it is cut, as half an address would pass."""
-    text = mask(text[: 2 * _LONGEST])
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+    if len(text) <= 2 * _LONGEST:
+        masked = mask(text)
+        return masked if len(masked) <= _LONGEST else f"{masked[:_LONGEST]}…"
+    return f"{mask(text[: 2 * _LONGEST])[:-_LONGEST_SECRET][:_LONGEST]}…"
 
 
 def plain(figure: Any, mask: Mask, examples: Callable[[Rows], Any]) -> Any:

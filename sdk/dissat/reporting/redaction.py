@@ -3,9 +3,10 @@
 import re
 
 # Every repeat is bounded, so the time is linear in the text.
-_EMAIL = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}[@\uff20][\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
+_EMAIL = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}(?:[@\uff20]|%40| @ )[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
 _NUMBER = re.compile(
     r"(?P<date>(?<![\d.-])(?:(?:19|20)\d\d-[01]\d-[0-3]\d|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)\d\d)(?![.-]?\d))"
+    r"|\d{4}(?:(?:, ?|_)\d{4}){3}"
     r"|\+?\(?\d(?:[\s()./\u2010-\u2015-]{0,3}\d){6,40}"
 )
 _FEWEST_CARD_DIGITS = 13
@@ -17,7 +18,7 @@ def redacted(text: str) -> str:
     >>> redacted("I'm ann@example.com, (555) 010-0199, card 4111 1111 1111 1111, since 2026-03-01")
     "I'm [email], [phone], card [card], since 2026-03-01"
     """
-    return _NUMBER.sub(_mask, _EMAIL.sub("[email]", text) if "@" in text or "\uff20" in text else text)
+    return _NUMBER.sub(_mask, _EMAIL.sub("[email]", text) if re.search("[@\uff20]|%40", text) else text)
 
 
 def _mask(match: re.Match[str]) -> str:

@@ -23,7 +23,7 @@ from dissat.scoring.problems import BOT_ERRORS
 _ANY_ERROR = "any_bot_error"
 # A problem or an outcome needs this many turns with it, and as many without.
 _FEWEST = 5
-# Past this, the fit has run away: the problem always or never comes with the outcome.
+# Past this, the fit has run away: with or without the problem, the outcome never varies.
 _LARGEST_COEFFICIENT = 12
 
 

@@ -1,13 +1,18 @@
 """The conversations that went worst, as the monitor follows them."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
 
+from dissat.conversation import Conversation
+from dissat.errors import InputError
 from dissat.labelling.labeller import THRESHOLD
 from dissat.monitoring.monitor import SatisfactionMonitor
+from dissat.monitoring.readings import Reading
 from dissat.reporting.study import Rows, Study
 
+_log = logging.getLogger(__name__)
 _SHOWN = 12
 # The monitor reads a turn at a time, so it reads only those that the labeller and the scorer put first.
 _READ = 36
@@ -30,7 +35,7 @@ def worst(study: Study, monitor: SatisfactionMonitor) -> list[Worst]:
     trouble = (complaints + np.bincount(study.conversation, study.risk >= THRESHOLD) / 4) / np.sqrt(sizes)
     starts, found = np.flatnonzero(study.turn == 0), []
     for n in (n for n in np.argsort(-trouble, kind="stable")[:_READ] if trouble[n]):
-        readings = monitor.assess(study.conversations[n]).turns
+        readings = _readings(monitor, study.conversations[n])
         rows = np.arange(starts[n], starts[n] + sizes[n])
         complained, alarms = study.dissatisfied[rows], np.array([reading.needs_attention for reading in readings])
         # The first reply that drew a complaint; failing that, the first alarm or an opening complaint.
@@ -41,3 +46,12 @@ def worst(study: Study, monitor: SatisfactionMonitor) -> list[Worst]:
     return sorted(found, key=lambda w: -sum(1 - level for level in w.satisfaction) / len(w.satisfaction) ** 0.5)[
         :_SHOWN
     ]
+
+
+def _readings(monitor: SatisfactionMonitor, conversation: Conversation) -> tuple[Reading, ...]:
+    """One odd latency or confidence is no reason to lose a whole report."""
+    try:
+        return monitor.assess(conversation).turns
+    except InputError as error:
+        _log.warning("%s; this conversation's curve is from its words alone", error)
+        return monitor.assess(Conversation(conversation.turns)).turns

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any, Literal, Protocol
@@ -23,7 +24,7 @@ from dissat.responding.sampling import Sample, Sampling, whole_sentences
 from dissat.responding.strategies import STRATEGIES, Candidate, Strategy, choose, few_questions
 from dissat.runtime import Device, open_session
 from dissat.scoring.scorer import DissatScorer
-from dissat.threads import in_thread, on_callers_loop
+from dissat.threads import in_own_thread, in_thread, on_callers_loop
 
 HandOver = Literal["wants_human", "stop", "negative_navigation", "no_candidates", "risky", "few_questions"]
 Function = Callable[[list[dict[str, str]], int], Iterable[Any] | Coroutine[Any, Any, Iterable[Any]]]
@@ -150,7 +151,8 @@ class Responder:
         self, conversation: Any, *, deadline: float | None = None, seed: int | None = None
     ) -> Reply:
         """Here the generator may also be an `async` function, which runs on the caller's loop."""
-        return await in_thread(self._respond, conversation, _end_of_sampling(deadline), seed)
+        work = partial(self._respond, conversation, _end_of_sampling(deadline), seed)
+        return await (in_own_thread(work) if isinstance(self._generator, _Called) else in_thread(work))
 
     def _respond(self, conversation: Any, until: float, seed: int | None) -> Reply:
         how = replace(self._how, seed=self._how.seed if seed is None else seed, until=until)

@@ -60,7 +60,17 @@ def test_rated_logs_are_evaluated(tmp_path, capsys, kind):
     ],
 )
 def test_each_limit_can_pass_and_fail(cases, tmp_path, option, loose, strict):
-    command = ["verify", TINY, "--cases", cases, "--report", str(report := tmp_path / "report.json"), option]
+    command = [
+        "verify",
+        TINY,
+        "--cases",
+        cases,
+        "--min-quality",
+        "0",
+        "--report",
+        str(report := tmp_path / "r.json"),
+        option,
+    ]
     assert [main([*command, limit]) for limit in ("-1", loose, strict)] == [2, 0, 1]
     assert [check["limit"] for check in json.loads(report.read_text())["checks"] if not check["passed"]] == [
         float(strict)

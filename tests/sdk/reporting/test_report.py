@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 pytest.importorskip("statsmodels", reason="needs the report extra")
-from dissat import DissatError, Report
+from dissat import DissatError, Logs, Report
 from dissat.cli import main
 from dissat.reporting import excerpts
 
@@ -75,6 +75,14 @@ def test_an_unknown_problem_is_named_with_its_line(tmp_path, models):
     (tmp_path / "logs.csv").write_text("user,bot,problems\nHi,Yo,none\nHi,Yo,rudeness\n")
     with pytest.raises(DissatError, match=r'logs\.csv, line 3: unknown problem "rudeness"'):
         Report(tmp_path / "logs.csv", **models)
+
+
+def test_annotations_of_joined_messages_add_up_and_odd_details_lose_no_report(tmp_path, models):
+    rows = [{"user": "Hi", "confidence": 87}, {"bot": "Yo", "problems": {"ignore": 0.02, "unclear": "no"}}]
+    rows += [{"bot": "Jazz?", "problems": {"repetitive": 0.9}}, {"user": COMPLAINT}]
+    (path := tmp_path / "logs.jsonl").write_text(json.dumps({"messages": rows}))
+    assert next(iter(Logs(path))).details[1].problems == ("repetitive",)
+    assert len(Report(path, **models).to_dict()["worst"]) == 1
 
 
 def test_the_page_keeps_to_its_budget(report, monkeypatch):

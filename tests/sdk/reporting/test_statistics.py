@@ -60,12 +60,14 @@ def test_near_duplicates_are_grouped_and_other_questions_are_not():
         "Thanks Ann, order 12 has shipped.",
         "Thanks Bob, order 9 has shipped",
     ]
-    leaders = grouped(dict(zip(lines, (9, 3, 5, 2, 1), strict=True)))
-    assert [lines.index(leaders[line]) for line in lines] == [0, 0, 2, 3, 3]
+    lines += ["Your red parcel has left.", "Your red parcel has not left."]
+    leaders = grouped(dict(zip(lines, (9, 3, 5, 2, 1, 4, 3), strict=True)))
+    assert [lines.index(leaders[line]) for line in lines] == [0, 0, 2, 3, 3, 5, 6]
 
 
 @pytest.mark.parametrize(
-    "secret", ["a.b+c@mail.example.co.uk", "+44 20 7946 0958", "555.010.0199", "4111-1111-1111-1111"]
+    "secret",
+    ["a.b+c@mail.example.co.uk", "+44 20 7946 0958", "555.010.0199", "ann%40example.com", "4111-1111-1111-1111"],
 )
 def test_redaction_masks_all_of_it_and_no_more(secret):
     assert redacted(f"Order 4187, 12/03/2026, $1,299.50: {secret} ok") in {
