@@ -62,9 +62,9 @@ def _model(args: argparse.Namespace, name: str | None, revision: str | None, lab
 
 
 def _show(found: own.Evaluation) -> None:
-    shown = slice(3 if found.worse is None else 5)
+    shown = 3 if found.worse is None else 5
     header = ("measure (95% interval)", "n", "model", "deployed", "difference")
-    print_table(header[shown], [(r.measure, r.count, r.model, r.deployed, r.difference)[shown] for r in found.rows])
+    print_table(header[:shown], [(r.measure, r.count, r.model, r.deployed, r.difference)[:shown] for r in found.rows])
     print()
     rows = [
         (f"{t.wanted:.1%}", "too few good ones", "", "")

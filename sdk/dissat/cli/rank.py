@@ -63,8 +63,8 @@ def _show(ranked: list[RankedReply], args: argparse.Namespace) -> None:
             (f"{r.p_dissatisfied:.3f}", r.index, r.text + " (truncated)" * r.truncated, likeliest(r.problems))
             for r in ranked
         ]
-        shown = slice(4 if args.explain else 3)
-        print_table(("p_dissatisfied", "index", "reply", "likeliest errors")[shown], [row[shown] for row in rows])
+        shown = 4 if args.explain else 3
+        print_table(("p_dissatisfied", "index", "reply", "likeliest errors")[:shown], [row[:shown] for row in rows])
 
 
 def _rank_stream(scorer: DissatScorer, args: argparse.Namespace) -> None:

@@ -64,7 +64,7 @@ class Report:
             part and plain(part[1], self._mask, partial(places, part[0], self._mask))
             for part in (self._ours, self._other)
         )
-        return {**ours, "comparison": other}
+        return {**(ours or {}), "comparison": other}
 
     def to_html(self) -> str:
         from dissat.reporting.page import page

@@ -68,7 +68,7 @@ class Study:
         return np.flatnonzero(~self.is_user & self.followed)
 
     def text(self, row: int) -> str:
-        return self.conversations[self.conversation[row]].turns[self.turn[row]].text
+        return self.conversations[int(self.conversation[row])].turns[int(self.turn[row])].text
 
     def detail(self, name: str) -> list[Any]:
         """For each row, the log's latest word on `name`, or else the whole conversation's."""

@@ -19,7 +19,8 @@ def unpadded_states(bert: Any, blocks: Sequence[Tensor]) -> list[Tensor]:
         projected = torch.cat([own.query(states[-1]), own.key(states[-1]), own.value(states[-1])], 1)
         for part, mask, (into, back) in zip(projected.split(sizes), masks, places, strict=True):
             heads = part.index_select(0, into).view(*mask.shape, 3, -1, own.attention_head_size).permute(2, 0, 3, 1, 4)
-            mixed = functional.scaled_dot_product_attention(*heads.unbind(), attn_mask=mask[:, None, None])
+            queries, keys, values = heads.unbind()
+            mixed = functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None])
             attended.append(mixed.transpose(1, 2).reshape(len(into), -1).index_select(0, back))
         state = layer.attention.output(torch.cat(attended), states[-1])
         states.append(layer.output(layer.intermediate(state), state))
