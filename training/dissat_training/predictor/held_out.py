@@ -79,6 +79,8 @@ def calibrate(checkpoint: Checkpoint, source: str, stretches: Sequence[Stretch])
     if not pairs:
         raise InputError(f'calibrate_on: the held-out part of "{source}" has no rated turns')
     logits, targets = torch.tensor(pairs).T
+    # Platt's prior. A few ratings that the model separates cleanly would drive the gain up without end.
+    targets = (targets * len(pairs) / 2 + 1) / (len(pairs) / 2 + 2)
     fitted = torch.zeros(2, requires_grad=True)
     optimizer = torch.optim.Adam([fitted], lr=0.02)
     for _ in range(1000):
