@@ -45,10 +45,10 @@ def run(tiny, tmp_path, monkeypatch, capsys):
 
 
 def test_what_annoyed_users_is_learned(run, tmp_path):
-    status, out, _ = run(write_logs(tmp_path / "log", 400, lambda word, _: word == "later"))
+    status, out, _ = run(write_logs(tmp_path / "log", 400, lambda word, _: word == "later"), "--steps", "150")
     assert status == 0, out
     _, _, old, new, _ = json.loads(out)["tables"][0]["rows"][0]
-    assert status == 0 and new > old + 0.3
+    assert new > old + 0.3
     later, now = DissatScorer(tmp_path / "new").score(
         "i want figs", ["fresh figs coming later", "fresh figs coming now"]
     )
