@@ -75,7 +75,7 @@ def test_a_monitor_without_its_encoder_is_refused_beside_another_scorer(trained,
     exporting.export_monitor(trained[0], tmp_path, with_encoder=False)
     assert SatisfactionMonitor(tmp_path).assess(SAID) == SatisfactionMonitor(trained[1]).assess(SAID)
     write_manifest(tmp_path, "monitor", {"scorer": "0" * 64})
-    with pytest.raises(DissatError, match="another scorer.*dissat train monitor"):
+    with pytest.raises(DissatError, match=r"another scorer.*dissat train monitor"):
         SatisfactionMonitor(tmp_path)
 
 
