@@ -20,14 +20,10 @@ from dissat.reporting.breakdowns import by_topic, group
 from dissat.reporting.findings import findings
 from dissat.reporting.page import page
 from dissat.reporting.study import study
-from dissat_training.corpora.catalogue import load
+from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, fingerprint, is_held_out
 from dissat_training.evaluation.statistics import bootstrap, spearman
 from dissat_training.predictor.recipe import DEFAULT_RECIPE
-
-
-def dialogues(name: str, data: Path) -> list[Dialogue]:
-    return [record for record in load(name, data) if isinstance(record, Dialogue)]
 
 
 def as_logs(given: Iterable[Dialogue]) -> Iterator[LoggedConversation]:
@@ -38,14 +34,14 @@ def as_logs(given: Iterable[Dialogue]) -> Iterator[LoggedConversation]:
 
 def ordering(data: Path, labeller: DissatLabeller, scorer: DissatScorer) -> None:
     """Against people's mean rating of each bot."""
-    rated, ratings = dialogues("ji2022", data), defaultdict(list)
+    rated, ratings = load_dialogues("ji2022", data), defaultdict(list)
     for dialogue in rated:
         ratings[dialogue.bot].append(dialogue.rating or 0)
     learned = json.loads((DEFAULT_RECIPE.parent / "turn_types.json").read_bytes())
     # Those of raters who failed quality control were never trained on.
     parts = {
         "held out": [d for d in rated if is_held_out(d, 0.1)],
-        "failed raters": dialogues("ji2022:fail", data)[::4],
+        "failed raters": load_dialogues("ji2022:fail", data)[::4],
     }
     for name, given in parts.items():
         # Any conversation has a "hello" or a "yes" that the labeller has seen elsewhere.
@@ -71,7 +67,7 @@ def _correlation(people: list[float], rows: NDArray[np.float64]) -> float:
 
 
 def size(data: Path, turns: int, labeller: DissatLabeller, scorer: DissatScorer, out: Path) -> None:
-    given = [d for name in ("ji2022", "dstc9") for d in dialogues(name, data)]
+    given = [d for name in ("ji2022", "dstc9") for d in load_dialogues(name, data)]
     given = given[: 1 + int(np.searchsorted(np.cumsum([len(d.turns) for d in given]), turns))]
     monitor, times = SatisfactionMonitor(labeller=labeller), [time.perf_counter()]
     studied = study(as_logs(given), labeller, scorer)

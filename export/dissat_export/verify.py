@@ -7,7 +7,7 @@ import numpy as np
 from dissat.bundle import GRAPHS, Bundle
 from dissat.runtime import Session
 from dissat.scoring.packing import Packer
-from dissat.scoring.runs import run_packed
+from dissat.scoring.runs import risks_of
 from dissat.scoring.scorer import packer_for
 from dissat_export.checks import Check, fp16_check
 from dissat_training.corpora.records import Case
@@ -27,7 +27,7 @@ def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[fl
     for graph in GRAPHS:
         # Both run on the CPU provider, so that the manifest does not depend on the machine having a GPU.
         session = Session(bundle, graph, "cpu")
-        found = [_risks(session, packer, case, [reply.text for reply in case.replies]) for case in cases]
+        found = [risks_of(session, packer, case.context, [reply.text for reply in case.replies]) for case in cases]
         drift = np.abs(np.concatenate(found) - np.concatenate(expected))
         checks += [
             Check(f"{graph}: mean difference from torch", float(drift.mean()), MEAN_DRIFT, is_drift=True),
@@ -36,13 +36,6 @@ def verify(bundle: Bundle, cases: Sequence[Case], expected: Sequence[Sequence[fl
             Check(f"{graph}: spread of risk among one context's replies", _spread(found), LEAST_SPREAD, True),
         ]
     return [*checks, fp16_check(largest)]
-
-
-def _risks(session: Session, packer: Packer, case: Case, texts: Sequence[str]) -> list[float]:
-    replies = [packer.reply(text).ids for text in texts]
-    context = tuple(turn.ids for turn in packer.context(case.context))
-    verdicts = run_packed(session, [(context, replies)], packer.layout)
-    return [verdicts[context, reply].risk for reply in replies]
 
 
 def _spread(risks: Sequence[Sequence[float]]) -> float:
@@ -54,5 +47,8 @@ def _crowding(session: Session, packer: Packer, cases: Sequence[Case]) -> float:
     differences = []
     for case in cases[:_NEIGHBOUR_CASES]:
         text = case.replies[0].text
-        differences.append(_risks(session, packer, case, [text])[0] - _risks(session, packer, case, [text, *others])[0])
+        differences.append(
+            risks_of(session, packer, case.context, [text])[0]
+            - risks_of(session, packer, case.context, [text, *others])[0]
+        )
     return float(np.abs(differences).mean())

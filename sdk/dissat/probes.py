@@ -13,7 +13,7 @@ from dissat.labelling.embedder import Embedder
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.responding.local import LocalGenerator
 from dissat.runtime import Session
-from dissat.scoring.runs import run_packed
+from dissat.scoring.runs import risks_of
 from dissat.scoring.scorer import packer_for
 
 # Gives a row of outputs for each of several inputs.
@@ -38,14 +38,7 @@ def probe(bundle: Bundle, graph: str = "cpu") -> Probe:
 
 def _predictor(bundle: Bundle, graph: str) -> Probe:
     session, packer = Session(bundle, graph, "cpu"), packer_for(bundle)
-
-    def run() -> NDArray[Any]:
-        context = tuple(turn.ids for turn in packer.context(alternating(_TURNS)))
-        replies = [packer.reply(text).ids for text in _REPLIES]
-        verdicts = run_packed(session, [(context, replies)], packer.layout)
-        return np.array([[verdicts[context, reply].risk] for reply in replies])
-
-    return run
+    return lambda: np.array(risks_of(session, packer, alternating(_TURNS), _REPLIES))[:, None]
 
 
 def _embedder(bundle: Bundle, graph: str) -> Probe:

@@ -3,7 +3,6 @@
 import ctypes
 import logging
 import os
-import weakref
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from dissat.bundle import GRAPHS, WEIGHTS, Bundle
 from dissat.errors import BundleError, DeviceError, InputError
-from dissat.threads import default_threads
+from dissat.threads import after_fork, default_threads
 
 # Official builds send usage data unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -43,7 +42,7 @@ class Session:
         # Shapes by name.
         self.inputs: dict[str, list[Any]] = {value.name: value.shape for value in self._session.get_inputs()}
         self.outputs: dict[str, list[Any]] = {value.name: value.shape for value in self._session.get_outputs()}
-        _sessions.add(self)
+        after_fork(self, Session.abandon)
 
     def _open(self) -> Any:
         ort = onnxruntime()
@@ -87,18 +86,6 @@ class Session:
         """A session inherited through fork has lost its threads, and hangs when freed: leak it."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
         self._session = None
-
-
-_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
-
-
-def _abandon_sessions() -> None:
-    for session in _sessions:
-        session.abandon()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_sessions)
 
 
 def has_cuda() -> bool:

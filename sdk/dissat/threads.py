@@ -12,6 +12,7 @@ from dissat.errors import InputTypeError
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_Owner = TypeVar("_Owner")
 
 # The matrices are small: more threads than this only take cores from the host.
 _MOST_THREADS = 4
@@ -78,7 +79,7 @@ class Lock:
 
     def __init__(self) -> None:
         self.reset()
-        _locks.add(self)
+        after_fork(self, Lock.reset)
 
     def reset(self) -> None:
         self._lock = threading.Lock()
@@ -90,13 +91,18 @@ class Lock:
         self._lock.release()
 
 
-_locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
+_after_fork: "weakref.WeakKeyDictionary[Any, Callable[[Any], None]]" = weakref.WeakKeyDictionary()
 
 
-def _reset_locks() -> None:
-    for lock in _locks:
-        lock.reset()
+def after_fork(owner: _Owner, repair: Callable[[_Owner], None]) -> None:
+    """Call `repair(owner)` in each forked child, for as long as `owner` lives."""
+    _after_fork[owner] = repair
+
+
+def _repair_all() -> None:
+    for owner, repair in _after_fork.items():
+        repair(owner)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_locks)
+    os.register_at_fork(after_in_child=_repair_all)

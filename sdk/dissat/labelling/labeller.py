@@ -4,10 +4,10 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from dissat.batches import batched
 from dissat.bundle import LABELS, open_bundle
 from dissat.errors import InputError, InputTypeError
 from dissat.hub import locate
@@ -126,7 +126,7 @@ class DissatLabeller:
         if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
             raise InputTypeError(f"texts is a list of utterances, not {type(texts).__name__}; for one, use label()")
         keys = (_key_at(place, text) for place, text in enumerate(texts))
-        return [label for batch in iter(lambda: list(islice(keys, BATCH)), []) for label in self._label(batch)]
+        return [label for batch in batched(keys, BATCH) for label in self._label(batch)]
 
     async def label_async(self, text: str) -> Label:
         return await in_thread(self.label, text)

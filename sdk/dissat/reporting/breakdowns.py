@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from dissat.reporting.rates import Rate, rate, type_rates
-from dissat.reporting.study import Study
+from dissat.reporting.study import DISSATISFIED, Study
 
 _MOST_GROUPS = 30
 _OTHERS, _NO_TOPIC = "(all others)", "(no topic)"
@@ -48,7 +48,7 @@ def _groups(study: Study, names: Sequence[str | None]) -> list[Group]:
 def _worst_first(study: Study, names: Sequence[str]) -> list[Group]:
     kept = dict(Counter(names).most_common(_MOST_GROUPS))
     groups = _groups(study, [name if name in kept else _OTHERS for name in names])
-    return sorted(groups, key=lambda g: -(g.bad_replies.rate or next(iter(g.types.values())).rate or 0))
+    return sorted(groups, key=lambda g: -(g.bad_replies.rate or g.types[DISSATISFIED].rate or 0))
 
 
 def by_topic(study: Study) -> list[Group]:

@@ -8,7 +8,7 @@ import numpy as np
 from dissat.labelling.label_set import key_of
 from dissat.labelling.labeller import THRESHOLD
 from dissat.reporting.rates import Rate, rate, type_rates
-from dissat.reporting.study import Rows, Study
+from dissat.reporting.study import DISSATISFIED, Rows, Study
 
 _SAYINGS = 8
 
@@ -46,7 +46,7 @@ def escalation(study: Study) -> Escalation:
     chosen = (~complained, complained & ~failed, complained & failed)
     calm, addressed, unaddressed = (_sequel(study, np.flatnonzero(replies & kind)) for kind in chosen)
     said = defaultdict(list)
-    for row in next(iter(unaddressed.types.values())).examples.tolist():
+    for row in unaddressed.types[DISSATISFIED].examples.tolist():
         said[key_of(study.text(row))].append(row)
     commonest = sorted(said.values(), key=len, reverse=True)[:_SAYINGS]
     sayings = [Saying(study.text(rows[0]), len(rows), np.array(rows)) for rows in commonest]

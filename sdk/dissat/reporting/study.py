@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dissat.batches import batched
 from dissat.conversation import Conversation, Turn
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.logs.entries import LoggedConversation
@@ -91,9 +91,7 @@ def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: 
             marks.extend(map(annotated(conversation).get, range(len(conversation.turns))))
             yield from (conversation.turns[max(0, i - REACH) : i + 1] for i in range(len(conversation.turns)))
 
-    waiting = turns()
-    batches = iter(lambda: list(islice(waiting, _TURNS_AT_ONCE)), [])
-    judged = [row for batch in batches for row in _judge(batch, labeller, scorer)]
+    judged = [row for batch in batched(turns(), _TURNS_AT_ONCE) for row in _judge(batch, labeller, scorer)]
     places = np.array([(n, i) for n, c in enumerate(conversations) for i in range(len(c.turns))], np.intp).reshape(
         -1, 2
     )

@@ -19,14 +19,16 @@ class Decoder:
     """One call's state. Caches are [heads, rows, tokens, width]."""
 
     def __init__(self, session: Session, layers: int, heads: int, width: int) -> None:
-        self._session, self._shrink = session, False
+        self._session = session
         self._shared_names, self._own_names = cache_names(layers, "shared"), cache_names(layers, "own")
         # Until there is a prompt to share, one token that nothing sees stands in for it.
         self._shared = [np.zeros((heads, 1, 1, width), np.float32)] * 2 * layers
         self._shared_tokens = 0
         self._own = [np.zeros((heads, 1, 0, width), np.float32)] * 2 * layers
 
-    def step(self, token_ids: ArrayLike, temperature: float = 1, wanted: int = 1) -> NDArray[np.float32]:
+    def step(
+        self, token_ids: ArrayLike, temperature: float = 1, wanted: int = 1, shrink: bool = False
+    ) -> NDArray[np.float32]:
         """Read [rows, tokens]. Gives the next token's probabilities as [rows, the last `wanted` tokens, vocabulary]."""
         ids = np.asarray(token_ids, np.int64)
         shared, own, new = self._shared[0].shape[2], self._own[0].shape[2], ids.shape[1]
@@ -40,13 +42,12 @@ class Decoder:
             "temperature": np.array(temperature, np.float32),
         }
         inputs.update(zip(self._shared_names + self._own_names, self._shared + self._own, strict=True))
-        probabilities, *self._own = self._session.run(inputs, self._shrink)
+        probabilities, *self._own = self._session.run(inputs, shrink)
         return probabilities
 
     def release(self) -> None:
         """On a new decoder: one small step, after which the runtime hands back its spare memory."""
-        self._shrink = True
-        self.step([[0]])
+        self.step([[0]], shrink=True)
 
     def share(self) -> None:
         """What the one row has read so far is the prompt."""

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from dissat.conversation import Turn
 from dissat.runtime import Session
-from dissat.scoring.packing import CHUNK_SLOTS, Context, Ids, Layout, chunks, pack_together
+from dissat.scoring.packing import CHUNK_SLOTS, Context, Ids, Layout, Packer, chunks, pack_together
 from dissat.scoring.problems import PROBLEMS
 
 # Each context is compared with each reply of its run, so the work on pairs grows with the square of this.
@@ -38,6 +39,14 @@ def run_packed(
                 named = None if problems is None else dict(zip(PROBLEMS, problems[at].tolist(), strict=True))
                 verdicts[context, reply] = Verdict(float(risks[at]), named)
     return verdicts
+
+
+def risks_of(session: Session, packer: Packer, turns: Sequence[Turn], texts: Sequence[str]) -> list[float]:
+    """The graph's own risks for one context, in order, to check a bundle by."""
+    context = tuple(turn.ids for turn in packer.context(turns))
+    replies = [packer.reply(text).ids for text in texts]
+    verdicts = run_packed(session, [(context, replies)], packer.layout)
+    return [verdicts[context, reply].risk for reply in replies]
 
 
 def _runs(wanted: dict[Context, set[Ids]], most_contexts: int) -> Iterator[_Run]:

@@ -4,14 +4,15 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from dissat.batches import batched
 from dissat.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
 from dissat.errors import BundleError, InputError, InputTypeError
 from dissat.hub import locate
 from dissat.reading.messages import Candidate, read_candidates, read_conversation
+from dissat.reading.records import located
 from dissat.reading.roles import Roles
 from dissat.runtime import Device, open_session
 from dissat.scoring import repeats
@@ -133,7 +134,7 @@ class DissatScorer:
         """
         _check_top_k(top_k)
         requests = self._read_many(_listed(conversations, "conversations"), _listed(candidates, "candidates"))
-        batches = iter(lambda: list(islice(requests, _REQUESTS_AT_ONCE)), [])
+        batches = batched(requests, _REQUESTS_AT_ONCE)
         return [sorted(replies, key=_standing)[:top_k] for batch in batches for replies in self._judge(batch)]
 
     async def rank_async(
@@ -156,10 +157,8 @@ class DissatScorer:
                 f"{len(conversations)} conversations need as many lists of candidates, not {len(candidates)}"
             )
         for place, pair in enumerate(zip(conversations, candidates, strict=True)):
-            try:
+            with located(f"request {place}"):
                 yield self._read(*pair)
-            except InputError as error:
-                raise type(error)(f"request {place}: {error}") from None
 
     def _read(self, conversation: Any, candidates: Iterable[Any]) -> _Request:
         reach = repeats.REACH if "problems" in self._session.outputs else self._packer.layout.turns

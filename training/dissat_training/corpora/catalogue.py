@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dissat.errors import InputError, NotFoundError
 from dissat_training.corpora import cases, dialogues, utterances
-from dissat_training.corpora.records import Record, Utterance
+from dissat_training.corpora.records import Dialogue, Record, Utterance
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,10 @@ def load(reference: str, folder: Path) -> list[Record]:
         except Exception as error:  # Archives, JSON and CSV each fail in their own way.
             raise InputError(f"{path}: not in the publisher's format ({error!r}); download it again") from error
     return records
+
+
+def load_dialogues(reference: str, folder: Path) -> list[Dialogue]:
+    return [record for record in load(reference, folder) if isinstance(record, Dialogue)]
 
 
 def load_utterances(reference: str, folder: Path) -> list[Utterance]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dissat import DissatScorer, RankedReply
 from dissat.conversation import Conversation, merged
 from dissat.scoring.problems import PROBLEMS
-from dissat_training.corpora.catalogue import load
+from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, is_held_out
 from dissat_training.evaluation.measures import Figure
 from dissat_training.evaluation.statistics import auc, bootstrap
@@ -31,10 +31,6 @@ _BEHAVIOURS = {
 }
 
 
-def _dialogues(name: str, data: Path) -> list[Dialogue]:
-    return [record for record in load(name, data) if isinstance(record, Dialogue)]
-
-
 def _judged(scorer: DissatScorer, dialogue: Dialogue, turns: Iterable[int]) -> dict[int, RankedReply]:
     spoken = [i for i in turns if dialogue.turns[i].text.strip()]
     contexts = [Conversation(tuple(merged(dialogue.turns[:i]))) for i in spoken]
@@ -52,7 +48,7 @@ def calibration(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
     for name in ("dbdc3:eval", "dbdc3:revised-eval"):
         groups = [
             np.array([(reply.p_dissatisfied, d.risks[i]) for i, reply in _judged(scorer, d, d.risks).items()])
-            for d in _dialogues(name, data)
+            for d in load_dialogues(name, data)
         ]
         yield Figure(f"{name}, calibration error", sum(map(len, groups)), bootstrap(groups, error))
 
@@ -69,7 +65,7 @@ def _problems(scorer: DissatScorer, dialogue: Dialogue, turns: Iterable[int]) ->
 
 def on_abc_eval(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
     """A turn has a fault where both people marked it, and is clean where neither did."""
-    judged = [(d.marks, _problems(scorer, d, d.marks)) for d in _dialogues("abc-eval", data)]
+    judged = [(d.marks, _problems(scorer, d, d.marks)) for d in load_dialogues("abc-eval", data)]
     for names, behaviour in _BEHAVIOURS.items():
         groups = (
             [
@@ -85,7 +81,7 @@ def on_abc_eval(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
 def on_labelled_turns(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
     """Model-labelled turns of real conversations that training held out."""
     codes, judged = json.loads(_LABELS.read_bytes()), []
-    for dialogue in (d for name in LABELLED for d in _dialogues(name, data) if is_held_out(d, HELD_OUT)):
+    for dialogue in (d for name in LABELLED for d in load_dialogues(name, data) if is_held_out(d, HELD_OUT)):
         bot_turns = (i for i, turn in enumerate(dialogue.turns) if turn.role == "bot")
         targets = faults.of_turns(bot_turns, codes.pop(dialogue.key, ""))
         judged.append((targets, _problems(scorer, dialogue, targets)))

@@ -12,7 +12,7 @@ from dissat.conversation import Turn
 from dissat.logs.entries import LoggedConversation
 from dissat.monitoring.events import Event, event, events_of, joined
 from dissat.monitoring.features import TOPIC_SLOTS
-from dissat_training.corpora.catalogue import load
+from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.overlap import Overlap
 from dissat_training.corpora.records import Dialogue, fingerprint
 from dissat_training.from_logs.silver import with_verdicts
@@ -100,19 +100,17 @@ def _from_dialogue(dialogue: Dialogue, source: str, part: Part, replies: str = "
     return Labelled(source, events, part, dialogue.rating, placed(votes), placed(risks), placed(dissatisfied))
 
 
-def _dialogues(reference: str, data: Path) -> list[Dialogue]:
-    return [record for record in load(reference, data) if isinstance(record, Dialogue)]
-
-
 def from_corpora(references: Iterable[str], data: Path) -> Iterator[Labelled]:
     """Whatever shares an exchange with a measured part of dbdc3 is left out."""
     replies, moods = (json.loads((_RECIPES / f"turn_{name}.json").read_bytes()) for name in ("ratings", "satisfaction"))
     for name in references:
-        dialogues = _dialogues(name, data)
+        dialogues = load_dialogues(name, data)
         if name in MEASURED:
             yield from (_from_dialogue(dialogue, name, "test") for dialogue in dialogues)
             continue
-        barred = _dialogues("dbdc3:eval", data) + (_dialogues("dbdc3:dev", data) if name == "convai2017" else [])
+        barred = load_dialogues("dbdc3:eval", data) + (
+            load_dialogues("dbdc3:dev", data) if name == "convai2017" else []
+        )
         overlap = Overlap(barred)
         for d in dialogues:
             if (name != "sgd" or d.key in moods) and d not in overlap:
