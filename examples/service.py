@@ -1,6 +1,6 @@
 """A web service around one set of models: uvicorn service:app
 
-With gunicorn --preload, the models load once and the workers share them.
+It also works under gunicorn --preload, where each worker opens the graphs again on its first call.
 """
 
 from typing import Any

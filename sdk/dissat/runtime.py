@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from dissat.bundle import GRAPHS, WEIGHTS, Bundle
 from dissat.errors import BundleError, DeviceError, InputError
-from dissat.threads import after_fork, default_threads
+from dissat.storage import checksum
+from dissat.threads import Lock, after_fork, default_threads
 
 # Official builds send usage data unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -35,8 +36,10 @@ class Session:
     def __init__(self, bundle: Bundle, graph: str, provider: str, threads: int | None = None) -> None:
         self.device = provider
         self._path = bundle.file(GRAPHS.get(graph, graph))
-        if graph in GRAPHS:
-            bundle.file(WEIGHTS)  # The runtime reads it unasked, so it must be among the checked files.
+        # The runtime reads the weights unasked, so they must be among the checked files.
+        read = [self._path, bundle.file(WEIGHTS)] if graph in GRAPHS else [self._path]
+        self._files = {path: bundle.manifest["files"][path.name] for path in read}
+        self._opening = Lock()
         self._threads = threads or default_threads()
         self._session = self._open()
         # Shapes by name.
@@ -70,7 +73,7 @@ class Session:
     def run(self, inputs: Mapping[str, NDArray[Any]], shrink: bool = False) -> list[NDArray[Any]]:
         """`shrink` hands back the memory that earlier, larger runs took."""
         if self._session is None:
-            self._session = self._open()
+            self._reopen()
         options = None
         if shrink:
             options = onnxruntime().RunOptions()
@@ -81,6 +84,17 @@ class Session:
             kind = DeviceError if self.device == "cuda" else BundleError
             raise kind(f"{self._path} failed on {self.device}; dissat verify checks a bundle: {error}") from error
         return outputs
+
+    def _reopen(self) -> None:
+        with self._opening:
+            if self._session is not None:
+                return
+            # The tokenizer and the layout are still those that the parent read.
+            if changed := [
+                path for path, digest in self._files.items() if not path.is_file() or checksum(path) != digest
+            ]:
+                raise BundleError(f"{changed[0]} has changed since the parent process loaded it; load the model again")
+            self._session = self._open()
 
     def abandon(self) -> None:
         """A session inherited through fork has lost its threads, and hangs when freed: leak it."""

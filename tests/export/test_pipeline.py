@@ -36,6 +36,8 @@ def run(tiny, tmp_path, monkeypatch, capsys):
     for module in (pipeline, fine_tuning):
         monkeypatch.setattr(module, "written_cases", lambda held: list(own_cases(tiny.cases))[:60])
 
+    monkeypatch.setattr(fine_tuning, "_BATCH_WORDS", 400)  # The head's work grows with the square of such short turns.
+
     def run(logs, *more):
         model = ["--model", str(tiny.bundle("bert"))]
         status = main(["train", "predictor", logs, "--out", str(tmp_path / "new"), *model, "--json", *more])

@@ -8,6 +8,7 @@ from dissat.runtime import onnxruntime
 
 pytestmark = pytest.mark.gpu
 TURNS, REPLIES = ["Hi", "Hello! How are you?", "Tired."], ["Long day?", "I like trains.", "Tired. " * 100]
+GENERATOR = Path(__file__).parent / "formats" / "1" / "generator"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -23,11 +24,11 @@ def test_the_gpu_agrees_with_the_cpu(models, responder_for):
 
     on_gpu = [kind(device="cuda") for kind in (DissatScorer, DissatLabeller, SatisfactionMonitor)]
     assert answers(*on_gpu) == pytest.approx(answers(**models), abs=0.05)
-    generator = Path(__file__).parent / "formats" / "1" / "generator"
-    assert responder_for(generator, device="cuda", samples=3).respond("i want figs").candidates
+    assert responder_for(GENERATOR, device="cuda", samples=3).respond("i want figs").candidates
 
 
-def test_no_node_runs_on_the_cpu_but_arithmetic_on_shapes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["scorer", "labeller", "generator"])
+def test_no_node_runs_on_the_cpu_but_arithmetic_on_shapes(tmp_path, monkeypatch, responder_for, kind):
     ort, plain = onnxruntime(), onnxruntime().SessionOptions
 
     def profiling():
@@ -36,9 +37,15 @@ def test_no_node_runs_on_the_cpu_but_arithmetic_on_shapes(tmp_path, monkeypatch)
         return options
 
     monkeypatch.setattr(ort, "SessionOptions", profiling)
-    scorer = DissatScorer(device="cuda")
-    scorer.rank(TURNS, REPLIES)
-    events = json.loads(Path(scorer._session._session.end_profiling()).read_text())
+    if kind == "scorer":
+        (owner := DissatScorer(device="cuda")).rank(TURNS, REPLIES)
+    elif kind == "labeller":
+        (labeller := DissatLabeller(device="cuda")).label("you are no help with figs")
+        owner = labeller._embedder
+    else:
+        (responder := responder_for(GENERATOR, device="cuda", samples=3)).respond("i want figs")
+        owner = responder._generator
+    events = json.loads(Path(owner._session._session.end_profiling()).read_text())
     nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
     on_cpu = [node for node in nodes if node["provider"] != "CUDAExecutionProvider"]
     assert len(nodes) > 100

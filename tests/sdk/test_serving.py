@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from dissat import DissatError
+from dissat import DissatError, DissatScorer
 from dissat.threads import default_threads
 
 GENERATOR = Path(__file__).parent / "formats" / "1" / "generator"
@@ -19,7 +20,7 @@ TEXTS = ["Where is my parcel?", "that is not what I asked", "Lovely, thanks!", "
 
 
 def test_threads_get_what_one_thread_gets(models, responder_for):
-    responder = responder_for(GENERATOR, samples=3, max_tokens=4, seed=0)
+    responder = responder_for(GENERATOR, samples=3, max_tokens=4, seed=0, device="cpu")
 
     def work(text):
         scorer, labeller, monitor = models.values()
@@ -27,6 +28,7 @@ def test_threads_get_what_one_thread_gets(models, responder_for):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, TEXTS * 4)) == list(map(work, TEXTS)) * 4
+    assert responder.device == responder_for(TEXTS).device == "cpu"
     assert pickle.loads(pickle.dumps(responder)).respond(TEXTS[0]) == responder.respond(TEXTS[0])
 
 
@@ -96,6 +98,14 @@ def test_children_forked_under_load_answer_alike_and_exit_cleanly():
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stdout.split()) == (0, ["0", "0"]), done.stderr
+
+
+def test_a_child_refuses_weights_that_changed_after_the_fork(tmp_path):
+    scorer = DissatScorer(folder := shutil.copytree(GENERATOR.parents[1] / "2" / "predictor", tmp_path / "bundle"))
+    scorer._session.abandon()
+    (folder / "weights.bin").write_bytes((folder / "weights.bin").read_bytes()[::-1])
+    with pytest.raises(DissatError, match=r"weights\.bin has changed"):
+        scorer.rank("Hi", ["Yo"])
 
 
 def test_the_sdk_works_without_what_only_posix_has():

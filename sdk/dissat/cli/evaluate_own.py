@@ -34,6 +34,10 @@ def run(args: argparse.Namespace) -> int:
     rates = args.false_alarms or [0.01, 0.05, 0.1]
     if not all(0 < rate < 1 for rate in rates) or not (args.tolerance or 0) >= 0:
         raise InputError("--false-alarms is a share between 0 and 1, and --tolerance is 0 or more")
+    if args.against == "":
+        raise InputError('--against is empty; name the deployed bundle, or "shipped"')
+    if not args.against and (args.tolerance is not None or args.against_labels):
+        raise InputError("--tolerance and --against-labels need --against")
     if args.report:
         check_writable(args.report, [args.cases, *(args.logs or ())])
     models = [_model(args, args.model, args.revision, args.labels)]

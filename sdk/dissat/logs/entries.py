@@ -83,7 +83,7 @@ class EntryReader:
             for key, item in inner:
                 yield from self.read(item, line, key, depth + 1)
         elif isinstance(record, list) or holds_messages(record):
-            yield from self._whole(record, line, name)
+            yield from self.whole(record, line, name)
         else:
             yield self.row(record, line)
 
@@ -112,7 +112,7 @@ class EntryReader:
         value = record.get(names.get("conversation", ""))
         return None if value is None or not str(value).strip() else str(value).strip()
 
-    def _whole(self, record: Any, line: int, name: str | None) -> Iterator[Whole]:
+    def whole(self, record: Any, line: int, name: str | None = None) -> Iterator[Whole]:
         items, prompt = messages_in(record)
         flat, names = self._named(record, words=False) if isinstance(record, Mapping) else ({}, {})
         name, details = self._id(flat, names) or name, self._details(flat, names)

@@ -4,16 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 
 import numpy as np
 
-from dissat.reporting.rates import Rate, rate, type_rates
+from dissat.reporting.rates import FEWEST_CONVERSATIONS, Rate, rate, type_rates
 from dissat.reporting.study import DISSATISFIED, Study
 
 _MOST_GROUPS = 30
 _OTHERS, _NO_TOPIC = "(all others)", "(no topic)"
 _LAST_SINGLE_TURN = 10
 _TURN_BANDS = ((15, "11-15"), (20, "16-20"), (30, "21-30"))
+_PERIODS = (("%Y-%m-%d %H:00", 0), ("%Y-%m-%d", 0), ("week of %Y-%m-%d", 1), ("%Y-%m", 0), ("%Y", 0))
 _MOST_PERIODS = 32
 # The years 1971 to 2200. Other numbers count from the start of a call, say, and are no dates.
 _DATES = (3.2e7, 7.3e9)
@@ -74,13 +76,17 @@ def by_turn(study: Study) -> list[Group]:
 
 
 def by_time(study: Study) -> list[Group]:
-    """By the shortest period that gives few enough points, in UTC."""
+    """By the shortest period, in UTC, that gives few enough points, and if it can enough conversations in most."""
     dated = [t if t is not None and _DATES[0] < t < _DATES[1] else None for t in study.detail("time")]
     hours = {t // 3600: datetime.fromtimestamp(t, UTC) for t in dated if t is not None}
-    names: dict[float, str] = {}
-    for pattern, weekly in (("%Y-%m-%d %H:00", 0), ("%Y-%m-%d", 0), ("week of %Y-%m-%d", 1), ("%Y-%m", 0), ("%Y", 0)):
+    seen = {(t // 3600, n) for t, n in zip(dated, study.conversation.tolist(), strict=True) if t is not None}
+    choices = []
+    for pattern, weekly in _PERIODS:
         names = {hour: (at - timedelta(weekly * at.weekday())).strftime(pattern) for hour, at in hours.items()}
         within_days = "%H" not in pattern or max(hours, default=0) - min(hours, default=0) < _MOST_PERIODS
-        if within_days and len({*names.values()}) <= _MOST_PERIODS:
-            break
+        sizes = Counter(name for name, _ in {(names[hour], n) for hour, n in seen})
+        if within_days and (len(sizes) <= _MOST_PERIODS or pattern == "%Y"):
+            charted = sum(size >= FEWEST_CONVERSATIONS for size in sizes.values())
+            choices.append((charted > max(1, len(sizes) / 2), names))
+    _, names = max(choices, key=itemgetter(0))
     return sorted(_groups(study, [None if t is None else names[t // 3600] for t in dated]), key=lambda g: g.name)

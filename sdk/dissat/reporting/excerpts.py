@@ -17,6 +17,8 @@ _MOST_PER_FIGURE = 200
 _TURNS = 40
 # If those are longer than this, it holds only four: there must be room for an example of each figure.
 _CHARACTERS = 6000
+# The worst conversations are few, and are there to be read.
+_CHARACTERS_OF_THE_WORST = 40_000
 
 
 def as_script(value: Any) -> str:
@@ -24,10 +26,10 @@ def as_script(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def _span(turns: Sequence[Turn], turn: int) -> tuple[int, int]:
+def _span(turns: Sequence[Turn], turn: int, characters: int) -> tuple[int, int]:
     """Neighbouring turns mostly get the same span, so that it is kept once."""
     start = min(max(0, len(turns) - _TURNS), max(0, (turn - _TURNS // 4) // (_TURNS // 2) * (_TURNS // 2)))
-    if sum(len(said.text) for said in turns[start : start + _TURNS]) > _CHARACTERS:
+    if sum(len(said.text) for said in turns[start : start + _TURNS]) > characters:
         return max(0, turn - 2), turn + 2
     return start, start + _TURNS
 
@@ -44,11 +46,11 @@ class Excerpts:
         self._figures.append((study, rows))
         return len(self._figures) - 1
 
-    def data(self, leading: Sequence[int]) -> dict[str, Any]:
-        """Each figure gets its first example before any gets its second, beginning with those in `leading`."""
+    def data(self, worst: Sequence[int], leading: Sequence[int]) -> dict[str, Any]:
+        """Each figure gets its first example before any gets its second, beginning with `worst` and `leading`."""
         rng = np.random.default_rng(0)
         samples = [rng.permutation(rows)[:_MOST_PER_FIGURE].tolist() for _, rows in self._figures]
-        order = list(dict.fromkeys([*leading, *range(len(samples))]))
+        order = list(dict.fromkeys([*worst, *leading, *range(len(samples))]))
         figures: list[dict[str, Any]] = [{"total": len(rows), "turns": []} for _, rows in self._figures]
         excerpts: list[dict[str, Any]] = []
         number: dict[tuple[int, ...], int] = {}
@@ -56,7 +58,9 @@ class Excerpts:
         for i, row in ((i, samples[i][n]) for n in range(_MOST_PER_FIGURE) for i in order if n < len(samples[i])):
             study = self._figures[i][0]
             n, turn = int(study.conversation[row]), int(study.turn[row])
-            start, end = _span(study.conversations[n].turns, turn)
+            start, end = _span(
+                study.conversations[n].turns, turn, _CHARACTERS_OF_THE_WORST if i in worst else _CHARACTERS
+            )
             if (key := (id(study), n, start, end)) not in number and room > 0:
                 number[key] = len(excerpts)
                 excerpts.append(self._excerpt(study, row - turn, start, end))

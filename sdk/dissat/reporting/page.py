@@ -32,15 +32,16 @@ def page(ours: tuple[Study, Findings], other: tuple[Study, Comparison] | None, m
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "words": lambda name: name.replace("_", " "), "odds": _odds}
-    leading = [*figures["worst"], *figures["types"].values(), *figures["problems_to_types"]]
+    leading = [*figures["types"].values(), *figures["problems_to_types"]]
     leading += [trigger["dissatisfied"] for trigger in (*figures["questions"], *figures["replies"])]
+    links = ([one["examples"] for one in part if one["examples"] is not None] for part in (figures["worst"], leading))
     script = (_FILES / "viewer.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         f=figures,
         compared=compared,
         charts=charts,
         fewest=FEWEST_CONVERSATIONS,
-        data=Markup(as_script(excerpts.data([one["examples"] for one in leading if one["examples"] is not None]))),
+        data=Markup(as_script(excerpts.data(*links))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

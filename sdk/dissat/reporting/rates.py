@@ -24,6 +24,8 @@ class Rate:
     low: float | None
     high: float | None
     examples: Rows
+    # What one turn is worth, as a share of an independent one. `None` where nothing varies.
+    turn_worth: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,22 @@ def rate(study: Study, among: Rows, values: Flags | Floats) -> Rate:
         return Rate(0, 0, 0, None, None, None, among)
     cluster = np.unique(study.conversation[among], return_inverse=True)[1]
     mean, clusters = float(values.mean()), int(cluster.max()) + 1
-    low, high = 0.0, 1.0
+    low, high, turn_worth = 0.0, 1.0, None
     if clusters > 1:
         variance = (np.bincount(cluster, values - mean) ** 2).sum() / len(among) ** 2 * clusters / (clusters - 1)
         # Without any variation, nothing shows that a conversation tells more than one turn does.
         worth = mean * (1 - mean) / max(variance, 1e-18) if 0 < mean < 1 else clusters
         worth = min(worth, len(among)) if values.dtype == bool else min(worth, 25 * len(among))
-        worth *= (special.ndtri(0.975) / special.stdtrit(clusters - 1, 0.975)) ** 2
-        low, high = map(float, proportion_confint(mean * worth, worth, method="wilson"))
+        low, high = _wilson(mean, worth, clusters)
+        turn_worth = float(worth / len(among)) if 0 < mean < 1 else None
     counted = among[values >= 0.5]
-    return Rate(len(counted), len(among), clusters, mean, max(0.0, min(low, mean)), min(1.0, max(high, mean)), counted)
+    return Rate(len(counted), len(among), clusters, mean, low, high, counted, turn_worth)
+
+
+def _wilson(mean: float, worth: float, clusters: int) -> tuple[float, float]:
+    worth *= (special.ndtri(0.975) / special.stdtrit(clusters - 1, 0.975)) ** 2
+    low, high = map(float, proportion_confint(mean * worth, worth, method="wilson"))
+    return max(0.0, min(low, mean)), min(1.0, max(high, mean))
 
 
 def type_rates(study: Study, among: Rows) -> dict[str, Rate]:
@@ -60,8 +68,13 @@ def type_rates(study: Study, among: Rows) -> dict[str, Rate]:
 
 
 def difference(new: Rate, old: Rate) -> Difference | None:
-    """Newcombe's interval, from the two rates' own."""
+    """Newcombe's interval. Few or no complaints cannot show how they cluster, so both sides take the lower worth."""
     if min(new.conversations, old.conversations) < FEWEST_CONVERSATIONS:
         return None
-    (a, a_low, a_high), (b, b_low, b_high) = ((r.rate or 0, r.low or 0, r.high or 0) for r in (new, old))
+    worth = min((r.turn_worth for r in (new, old) if r.turn_worth), default=0)
+    a, b = new.rate or 0, old.rate or 0
+    (a_low, a_high), (b_low, b_high) = (
+        _wilson(r.rate or 0, max(worth * r.turns, min(r.conversations, (r.turn_worth or 1) * r.turns)), r.conversations)
+        for r in (new, old)
+    )
     return Difference(a - b, a - b - math.hypot(a - a_low, b_high - b), a - b + math.hypot(a_high - a, b - b_low))

@@ -1,19 +1,22 @@
 """`Report`: why a bot's users are unhappy, as figures and as a page."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
-from dissat.logs.details import Details
-from dissat.logs.entries import LoggedConversation
+from dissat.logs.details import DetailReader, Details
+from dissat.logs.entries import EntryReader, LoggedConversation, logged
+from dissat.logs.fields import Fields
 from dissat.logs.files import Logs
 from dissat.monitoring.monitor import SatisfactionMonitor
+from dissat.reading.containers import holds_messages
 from dissat.reading.messages import read_conversation
 from dissat.reading.records import located
+from dissat.reading.roles import Roles
 from dissat.reporting.plain import Mask, places, plain
 from dissat.reporting.redaction import redacted
 from dissat.reporting.study import study
@@ -27,7 +30,7 @@ class Report:
     """Runs the models over some logs. It needs the `report` extra.
 
     Args:
-        logs: A file or folder, `Logs`, or conversations in any form that `DissatScorer.rank()` takes.
+        logs: Files or folders, `Logs`, or a list of conversations, each a list of turns or a record of a log.
         compare: The same, for an earlier release.
         redact: Mask e-mail addresses, and phone and card numbers.
         labeller: Your own, or one that you have loaded already; so are `scorer` and `monitor`.
@@ -50,7 +53,7 @@ class Report:
         self._mask: Mask = redacted if redact else str
         ours = study(sources[0], labeller, scorer)
         self._ours = ours, findings.findings(ours, monitor or SatisfactionMonitor(labeller=labeller))
-        other = sources[1] and study(sources[1], labeller, scorer)
+        other = sources[1] and study(sources[1], labeller, None)
         self._other = (other, findings.comparison(self._ours[1], other)) if other else None
 
     @property
@@ -77,8 +80,9 @@ class Report:
 
 
 def _conversations(source: _Source, name: str) -> Iterator[LoggedConversation]:
-    if isinstance(source, str | os.PathLike):
-        source = Logs(source)
+    paths = source if isinstance(source, list | tuple) else [source]
+    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        source = Logs(paths)
     if isinstance(source, dict | bytes) or not isinstance(source, Iterable):
         raise InputTypeError(f"{name} is a path, Logs or a list of conversations, not {type(source).__name__}")
     return _some(source, name)
@@ -87,12 +91,19 @@ def _conversations(source: _Source, name: str) -> Iterator[LoggedConversation]:
 def _some(source: Iterable[Any], name: str) -> Iterator[LoggedConversation]:
     found = False
     for place, given in enumerate(source):
-        if not isinstance(given, LoggedConversation):
-            with located(f"{name}[{place}]"):
-                turns = read_conversation(given).turns
-            given = LoggedConversation(turns, None, str(place), name, (place,) * len(turns), (Details(),) * len(turns))
-        if given.turns:
-            found = True
-            yield given
+        with located(f"{name}[{place}]"):
+            conversations = [conversation for conversation in _as_logged(given, name, place) if conversation.turns]
+        found = found or bool(conversations)
+        yield from conversations
     if not found:
         raise InputError(f"found no conversations in {name}")
+
+
+def _as_logged(given: Any, name: str, place: int) -> list[LoggedConversation]:
+    if isinstance(given, LoggedConversation):
+        return [given]
+    if isinstance(given, list) or (isinstance(given, Mapping) and holds_messages(given)):
+        reader = EntryReader(Roles(None), Fields(None), DetailReader(None))
+        return [logged(whole, name, place) for whole in reader.whole(given, place)]
+    turns = read_conversation(given).turns
+    return [LoggedConversation(turns, None, str(place), name, (place,) * len(turns), (Details(),) * len(turns))]

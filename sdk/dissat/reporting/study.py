@@ -80,7 +80,8 @@ class Study:
         return values
 
 
-def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: DissatScorer) -> Study:
+def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: DissatScorer | None) -> Study:
+    """Without a scorer, the bot's turns are not judged."""
     conversations: list[LoggedConversation] = []
     marks: list[frozenset[str] | None] = []
 
@@ -106,16 +107,21 @@ def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: 
     return Study(conversations, places[:, 0], places[:, 1], is_user, types, risk, problems, examined, source)
 
 
-def _judge(batch: Sequence[tuple[Turn, ...]], labeller: DissatLabeller, scorer: DissatScorer) -> Iterator[_Judged]:
+def _judge(
+    batch: Sequence[tuple[Turn, ...]], labeller: DissatLabeller, scorer: DissatScorer | None
+) -> Iterator[_Judged]:
     replies, types = [turns for turns in batch if turns[-1].role == "bot"], labeller.types
     labels = iter(labeller.label_many(turns[-1].text for turns in batch if turns[-1].role == "user"))
-    ranked = iter(scorer.rank_many([Conversation(t[:-1]) for t in replies], [[t[-1].text] for t in replies]))
+    requests = [Conversation(t[:-1]) for t in replies], [[t[-1].text] for t in replies]
+    ranked = iter(scorer.rank_many(*requests) if scorer else ())
     unknown = [math.nan] * len(PROBLEMS)
     for turns in batch:
         if turns[-1].role == "user":
             label = next(labels)
             shown = [p >= THRESHOLD for p in (label.p_dissatisfied, *map(label.types.__getitem__, types))]
             yield _Judged(shown, math.nan, unknown)
+        elif not scorer:
+            yield _Judged([False] * (1 + len(types)), math.nan, unknown)
         else:
             [reply] = next(ranked)
             problems = [*reply.problems.values()] if reply.problems else unknown

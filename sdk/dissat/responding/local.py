@@ -23,7 +23,7 @@ _LARGE_CALL_TOKENS = 1000
 
 class LocalGenerator:
     def __init__(self, bundle: Bundle, session: Session) -> None:
-        self._session = session
+        self._session, self.device = session, session.device
         try:
             template = Template(**bundle.manifest["template"])
             self._cache = [bundle.count("cache", name) for name in ("layers", "heads", "width")]

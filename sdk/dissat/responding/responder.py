@@ -136,6 +136,11 @@ class Responder:
             "labeller": self._labeller, "device": device, "threads": threads, "roles": dict(roles or {}),
         }  # fmt: skip
 
+    @property
+    def device(self) -> str:
+        """Where the generator really runs, or the scorer if the generator is a server or a function."""
+        return self._generator.device if isinstance(self._generator, LocalGenerator) else self._scorer.device
+
     def respond(self, conversation: Any, *, deadline: float | None = None, seed: int | None = None) -> Reply:
         """The reply to a conversation, in any form that `DissatScorer.rank()` takes.
 

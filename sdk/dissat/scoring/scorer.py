@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dissat.batches import batched
 from dissat.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
+from dissat.conversation import Turn
 from dissat.errors import BundleError, InputError, InputTypeError
 from dissat.hub import locate
 from dissat.reading.messages import Candidate, read_candidates, read_conversation
@@ -23,6 +24,8 @@ from dissat.tokenizer import Tokens
 
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256
+
+_Given = tuple[Sequence[Turn], list[Candidate]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +136,8 @@ class DissatScorer:
         (1, 2)
         """
         _check_top_k(top_k)
-        requests = self._read_many(_listed(conversations, "conversations"), _listed(candidates, "candidates"))
+        # All are read first, so that a bad one is refused before any work is done.
+        requests = list(self._read_many(_listed(conversations, "conversations"), _listed(candidates, "candidates")))
         batches = batched(requests, _REQUESTS_AT_ONCE)
         return [sorted(replies, key=_standing)[:top_k] for batch in batches for replies in self._judge(batch)]
 
@@ -151,7 +155,7 @@ class DissatScorer:
     ) -> list[list[RankedReply]]:
         return await in_thread(self.rank_many, conversations, candidates, top_k)
 
-    def _read_many(self, conversations: list[Any], candidates: list[Any]) -> Iterator[_Request]:
+    def _read_many(self, conversations: list[Any], candidates: list[Any]) -> Iterator[_Given]:
         if len(conversations) != len(candidates):
             raise InputError(
                 f"{len(conversations)} conversations need as many lists of candidates, not {len(candidates)}"
@@ -160,10 +164,12 @@ class DissatScorer:
             with located(f"request {place}"):
                 yield self._read(*pair)
 
-    def _read(self, conversation: Any, candidates: Iterable[Any]) -> _Request:
+    def _read(self, conversation: Any, candidates: Iterable[Any]) -> _Given:
         reach = repeats.REACH if "problems" in self._session.outputs else self._packer.layout.turns
         turns = read_conversation(conversation, self._roles, latest=reach).turns[-reach:]
-        given = read_candidates(candidates)
+        return turns, read_candidates(candidates)
+
+    def _tokenized(self, turns: Sequence[Turn], given: list[Candidate]) -> _Request:
         context = self._packer.context(turns)
         replies = {text: self._packer.reply(text) for text in {candidate.text for candidate in given}}
         # A reply of nothing but its control token is blank, whatever invisible characters it had.
@@ -178,7 +184,8 @@ class DissatScorer:
         earlier = [turn.text for turn in turns[: len(turns) - seen] if turn.role == "bot"]
         return _Request(tuple(tokens.ids for tokens in context), given, spoken, earlier)
 
-    def _judge(self, requests: Sequence[_Request]) -> list[list[RankedReply]]:
+    def _judge(self, given: Sequence[_Given]) -> list[list[RankedReply]]:
+        requests = [self._tokenized(*request) for request in given]
         wanted = ((r.context, (tokens.ids for tokens in r.spoken.values())) for r in requests)
         verdicts = run_packed(self._session, wanted, self._packer.layout)
         return [list(_results(request, verdicts)) for request in requests]

@@ -32,6 +32,12 @@ def test_a_worse_bundle_fails_and_a_better_or_equal_one_passes(cases, tmp_path, 
     assert main([*command, "--against", TINY]) == main([*command, "--against", "shipped"]) == 0
 
 
+@pytest.mark.parametrize("options", [["--against", ""], ["--tolerance", "0.1"]])
+def test_a_gate_with_nothing_to_compare_with_is_an_error(cases, capsys, options):
+    assert main(["evaluate", "--cases", cases, *options]) == 2
+    assert "--against" in capsys.readouterr().err
+
+
 def test_a_proposed_threshold_keeps_to_the_wanted_false_alarms(cases, scorer, capsys):
     assert main(["evaluate", "--cases", cases, "--false-alarms", "0.4", "--false-alarms", "0.01", "--json"]) == 0
     usable, too_rare = json.loads(capsys.readouterr().out)["thresholds"]

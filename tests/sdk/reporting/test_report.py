@@ -56,6 +56,21 @@ def test_the_figures_are_those_planted(report):
     assert [found["types"]["misheard"]["examples"][1][key] for key in ("line", "conversation", "turn")] == [2, "1", 2]
 
 
+def test_a_list_of_paths_or_of_records_gives_the_files_figures(report, logs, models):
+    def rates(found):
+        return [(g["name"], g["types"]["dissatisfied"]["rate"]) for g in (*found["by_topic"], *found["by_time"])]
+
+    for given in ([str(logs[0])], [conversation(n, n < 8) for n in range(16)]):
+        found = Report(given, **models).to_dict()
+        assert (rates(found), found["problem_source"]) == (rates(report.to_dict()), "annotations")
+
+
+def test_a_few_conversations_a_day_are_charted_by_the_week(models):
+    chats = [{"time": f"2026-03-{2 + n // 2:02}", "messages": [CALM]} for n in range(28)]
+    weeks = Report(chats, **models).to_dict()["by_time"]
+    assert [g["name"] for g in weeks] == ["week of 2026-03-02", "week of 2026-03-09"]
+
+
 def test_one_case_out_of_one_is_not_a_trigger_and_estimates_say_so(models):
     chats = [["Hi", "What is your name?", COMPLAINT if n < 4 else CALM] for n in range(10)]
     found = Report([*chats, ["Hi", "Is the moon made of cheese?", COMPLAINT]], **models).to_dict()
@@ -63,7 +78,7 @@ def test_one_case_out_of_one_is_not_a_trigger_and_estimates_say_so(models):
     assert found["problem_source"] == "scorer"
 
 
-@pytest.mark.parametrize("chats", [["Hi"], [[("bot", "Hello")]], [["Hi", "Eh?", COMPLAINT]]])
+@pytest.mark.parametrize("chats", [[["Hi"]], [[("bot", "Hello")]], [["Hi", "Eh?", COMPLAINT]]])
 def test_too_little_data_gives_a_sentence(models, chats):
     small = Report(chats, compare=chats, **models)
     assert small.worse is None

@@ -29,6 +29,16 @@ def test_intervals_cover_the_truth_when_turns_are_dependent():
     assert 0.91 < np.mean([change.low < 0 < change.high for change in changes]) < 0.995
 
 
+@pytest.mark.parametrize("before", [0, 1])
+def test_against_a_clean_release_many_conversations_are_worse_and_one_is_not(before):
+    rows = np.arange(1000)
+    old, spread, lone = (
+        rate(SimpleNamespace(conversation=rows // 20), rows, flags)
+        for flags in (rows < before, rows % 23 == 0, rows < 20)
+    )
+    assert difference(lone, old).low < 0 < difference(spread, old).low
+
+
 def effects(problems, outcome, conversation):
     return regressions._effects(
         SimpleNamespace(conversation=conversation), np.arange(len(outcome)), problems, "y", outcome
@@ -70,8 +80,8 @@ def test_near_duplicates_are_grouped_and_other_questions_are_not():
     ["a.b+c@mail.example.co.uk", "+44 20 7946 0958", "555.010.0199", "ann%40example.com", "4111-1111-1111-1111"],
 )
 def test_redaction_masks_all_of_it_and_no_more(secret):
-    assert redacted(f"Order 4187, 12/03/2026, $1,299.50: {secret} ok") in {
-        f"Order 4187, 12/03/2026, $1,299.50: [{kind}] ok" for kind in ("email", "phone", "card")
+    assert redacted(f"Order 4187, 12/03/2026, log-2026-03-01, $1,299.50: {secret} ok") in {
+        f"Order 4187, 12/03/2026, log-2026-03-01, $1,299.50: [{kind}] ok" for kind in ("email", "phone", "card")
     }
 
 

@@ -33,6 +33,12 @@ def test_small_requests_share_a_run(scorer, monkeypatch):
     assert len(calls) == 1
 
 
+def test_a_late_request_past_a_limit_is_refused_before_any_is_scored(scorer, monkeypatch):
+    monkeypatch.setattr(scorer._session, "run", lambda _: pytest.fail("the model ran"))
+    with pytest.raises(DissatError, match=r"request 300.*MAX_CANDIDATES"):
+        scorer.rank_many(["Hi"] * 301, [["Yo"]] * 300 + [["Yo"] * 10_001])
+
+
 @pytest.mark.parametrize(
     ("conversations", "candidates", "cause"),
     [("Hi", [["a"]], "conversations is a list"), (["a", "b"], [["c"]], "as many"), (["a"], ["c"], "request 0")],
