@@ -92,6 +92,17 @@ def test_no_conversation_is_on_both_sides_of_the_split(tiny):
     assert train and held_out and not train & held_out
 
 
+def test_the_cases_of_a_group_share_a_side_and_a_batch(tmp_path):
+    rows = [{"group": n // 2, "conversation": f"ask {n}", "good": [f"r{n}"], "bad": [f"r{n ^ 1}"]} for n in range(200)]
+    (tmp_path / "twins.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "r.toml").write_text('[[source]]\ncases = "twins.jsonl"')
+    mixture = mix(read_recipe(tmp_path / "r.toml"), tmp_path)
+    stretches = [*mixture.train, *mixture.held_out["twins.jsonl"]]
+    assert sorted(sorted(int(e.good[0][0][1:]) for e in s.examples) for s in stretches) == [
+        [n, n + 1] for n in range(0, 200, 2)
+    ]
+
+
 def test_a_badly_rated_turn_is_not_taught_as_a_good_reply():
     dialogue = Dialogue(alternating(["a", "fine", "b", "broken"], last="bot"), risks={1: 0.1, 3: 0.9})
     [stretch] = from_dialogue(dialogue, "people", 1.0, {})
@@ -124,7 +135,8 @@ def test_the_default_recipe_guards_every_measured_set_and_its_cases_parse():
 
     recipe = read_recipe(DEFAULT_RECIPE)
     assert set(MEASURED.values()) <= set(recipe.exclude)
-    assert sum(1 for path in recipe.folder.glob("written/*.jsonl") for _ in own_cases(path)) > 3000
+    assert sum(1 for path in recipe.folder.glob("*/*.jsonl") for _ in own_cases(path)) > 15_000
+    assert all(any(recipe.folder.glob(source.cases)) for source in recipe.sources if source.cases)
 
 
 def test_the_unpadded_pass_equals_transformers_own(tiny):

@@ -75,4 +75,5 @@ def _own_case(row: Any) -> Case:
     )
     if len({reply.quality for reply in replies}) < 2:
         raise InputError("a case needs at least one good and one bad reply")
-    return Case(read_conversation(row["conversation"]).turns, replies)
+    group = row.get("group")
+    return Case(read_conversation(row["conversation"]).turns, replies, None if group is None else str(group))

@@ -55,6 +55,8 @@ class Case:
 
     context: tuple[Turn, ...]
     replies: tuple[Reply, ...]
+    # Cases of one group stay on one side of a split, and neighbours among them train in one batch.
+    group: str | None = None
 
     @property
     def key(self) -> str:
@@ -72,5 +74,4 @@ Record = Dialogue | Case | Utterance
 
 def is_held_out(record: Dialogue | Case, share: float) -> bool:
     """Decided by the text alone, so a conversation is on the same side under every seed and recipe."""
-    group = record.group if isinstance(record, Dialogue) else None
-    return zlib.crc32((group or record.key).encode()) / 2**32 < share
+    return zlib.crc32((record.group or record.key).encode()) / 2**32 < share

@@ -6,9 +6,11 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
+from dissat.batches import batched
 from dissat.errors import InputError, NotFoundError
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.catalogue import load
@@ -18,6 +20,8 @@ from dissat_training.predictor.examples import Stretch, from_case, from_dialogue
 from dissat_training.predictor.recipe import Recipe, Source
 
 _log = logging.getLogger(__name__)
+# A stretch is never split between batches.
+_MOST_TOGETHER = 8
 
 
 @dataclass
@@ -39,9 +43,11 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
         guards = (measured,) if source.name == recipe.calibrate_on else (measured, calibration)
         kept = [record for record in records[source.name] if not any(record in guard for guard in guards)]
         held_out = mixture.held_out.setdefault(source.name, [])
-        for record in kept:
-            stretches = list(_stretches(record, source, ratings, problems))
-            if is_held_out(record, recipe.held_out):
+        for together in _together(kept):
+            stretches = [s for record in together for s in _stretches(record, source, ratings, problems)]
+            if len(together) > 1:
+                stretches = [Stretch(source.name, tuple(dict.fromkeys(e for s in stretches for e in s.examples)))]
+            if is_held_out(together[0], recipe.held_out):
                 held_out.extend(stretches)
                 continue
             for stretch in stretches:
@@ -56,6 +62,12 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
         raise InputError("too little data: training and the held-out part each need at least one conversation")
     rng.shuffle(mixture.train)
     return mixture
+
+
+def _together(records: Iterable[Dialogue | Case]) -> Iterator[list[Dialogue | Case]]:
+    """Each record alone, but for neighbouring cases of one group."""
+    for group, neighbours in groupby(records, lambda record: isinstance(record, Case) and record.group):
+        yield from batched(neighbours, _MOST_TOGETHER if group else 1)
 
 
 def _conversations(name: str, data: Path) -> list[Dialogue | Case]:

@@ -23,8 +23,9 @@ _RIDGE = 1e-3
 def pruned(whole: Any, blocks: Sequence[Tensor], heads: int, feed_forward: int) -> Any:
     """`blocks` are sample turns as token ids, padded with -1."""
     config = whole.config
-    if not (0 < heads <= config.num_attention_heads and 0 < feed_forward <= config.intermediate_size):
-        most = f"{config.num_attention_heads} and {config.intermediate_size}"
+    most_heads = getattr(config, "heads_kept", config.num_attention_heads)
+    if not (0 < heads <= most_heads and 0 < feed_forward <= config.intermediate_size):
+        most = f"{most_heads} and {config.intermediate_size}"
         raise InputError(f"heads and feed_forward are from 1 up to the teacher's {most}")
     narrow, width = copy.deepcopy(whole), config.hidden_size // config.num_attention_heads
     keep_heads(narrow, heads)

@@ -16,6 +16,7 @@ from dissat_training.predictor.examples import Example
 # Below this, a good reply is too doubtful to spoil or to measure on.
 TRUSTED = 0.5
 # Each pass reads this share of a case's bad replies, which makes more passes affordable.
+# Those that the batch reads anyway are all kept.
 _BAD_KEPT = 0.6
 
 _DULL = (
@@ -33,13 +34,13 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=\w)")
 
 
 def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Example:
-    """`others` are replies to other contexts."""
+    """`others` are the replies of all examples in the batch."""
     real = next((text for text, trust in example.good if trust >= TRUSTED), None)
     if real is None or not example.context:
         return example
     if rng.random() < 0.03 and len(parts := _SENTENCE_END.split(real, 1)) == 2 and not example.ratings:
         return Example(tuple(merged((*example.context, Turn("bot", parts[0])))), ((parts[1], 1.0),), (parts[0],))
-    words, bad = real.split(), [text for text in example.bad if rng.random() < _BAD_KEPT]
+    words, bad = real.split(), [text for text in example.bad if rng.random() < _BAD_KEPT or others.count(text) > 1]
     ratings = tuple(rating for rating in example.ratings if rating.text in bad or rating.text not in example.bad)
     problems = [(text, targets) for text, targets in example.problems if text in bad or text not in example.bad]
 
