@@ -8,7 +8,7 @@ permissions:
 env:
   ORT_DISABLE_TELEMETRY: "1"
   RECIPE: examples/ci/tiny.toml
-  # Cases that the recipe does not train on.
+  # Cases that the recipe does not train on. The shipped model did; yours should be new to both.
   CASES: training/dissat_training/recipes/assistant/how_to.jsonl
   # The deployed bundle: a folder, a hub id or "shipped".
   DEPLOYED: shipped

@@ -108,6 +108,20 @@ def test_a_child_refuses_weights_that_changed_after_the_fork(tmp_path):
         scorer.rank("Hi", ["Yo"])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_huge_call_gives_back_most_of_its_memory():
+    code = """if True:
+        from dissat import DissatScorer
+        scorer = DissatScorer(device="cpu", threads=1)
+        for count in (1, 1000):
+            scorer.rank("Where?", [f"is it at number {n}" for n in range(count)])
+            for field in ("VmRSS:", "VmHWM:"):
+                print(open("/proc/self/status").read().split(field)[1].split()[0])
+    """
+    before, _, after, peak = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert after - before < 0.75 * (peak - before)
+
+
 def test_the_sdk_works_without_what_only_posix_has():
     code = """if True:
         import os, pkgutil, sys, importlib, dissat

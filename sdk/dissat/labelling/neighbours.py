@@ -15,7 +15,8 @@ from dissat.labelling.embedder import Vectors
 Found = tuple[NDArray[np.int64], Vectors]
 
 # Cosines held at once by exact search.
-_CELLS = 1 << 21
+_CELLS = 1 << 18
+_FEWEST_QUERIES = 16
 _LINKS = 24
 _BUILD_BREADTH = 128
 _SEARCH_BREADTH = 96
@@ -48,7 +49,7 @@ class Exact:
     def search(self, queries: Vectors, k: int) -> Found:
         k = min(k, len(self))
         rows, cosines = np.zeros((len(queries), k), np.int64), np.zeros((len(queries), k), np.float32)
-        step = max(1, _CELLS // max(1, self._size))
+        step = max(_FEWEST_QUERIES, _CELLS // max(1, self._size))
         for start in range(0, len(queries) if k else 0, step):
             block = queries[start : start + step] @ self.vectors.T
             block[:, self._removed] = -np.inf

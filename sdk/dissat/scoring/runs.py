@@ -12,6 +12,8 @@ from dissat.scoring.problems import PROBLEMS
 
 # Each context is compared with each reply of its run, so the work on pairs grows with the square of this.
 _MOST_CONTEXTS = 16
+# A call with more tokens of replies hands its working memory back.
+_LARGE_CALL_TOKENS = 4096
 
 _Run = dict[Context, list[Ids]]
 
@@ -29,9 +31,12 @@ def run_packed(
     for context, replies in requests:
         wanted[context].update(replies)
     verdicts = {}
-    for run in _runs(wanted, _MOST_CONTEXTS if "contexts" in session.inputs else 1):
+    runs = list(_runs(wanted, _MOST_CONTEXTS if "contexts" in session.inputs else 1))
+    large = sum(len(reply) for replies in wanted.values() for reply in replies) > _LARGE_CALL_TOKENS
+    for run in runs:
         column = {reply: i for i, reply in enumerate(dict.fromkeys(chain(*run.values())))}
-        outputs = dict(zip(session.outputs, session.run(pack_together([*run], [*column], layout)), strict=True))
+        packed, shrink = pack_together([*run], [*column], layout), large and run is runs[-1]
+        outputs = dict(zip(session.outputs, session.run(packed, shrink), strict=True))
         risks, problems = outputs["p_dissatisfied"], outputs.get("problems")
         for row, (context, replies) in enumerate(run.items()):
             for reply in replies:

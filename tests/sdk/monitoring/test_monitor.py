@@ -69,7 +69,9 @@ def test_the_alarm_has_hysteresis():
 
 def test_a_late_turn_takes_the_same_work_and_room_as_an_early_one(monitor, monkeypatch):
     sizes, run, state = [], Session.run, monitor.start()
-    monkeypatch.setattr(Session, "run", lambda self, x: sizes.append(sum(a.size for a in x.values())) or run(self, x))
+    monkeypatch.setattr(
+        Session, "run", lambda self, x, *_: sizes.append(sum(a.size for a in x.values())) or run(self, x)
+    )
     found = []
     for _ in range(60):
         sizes.clear()
