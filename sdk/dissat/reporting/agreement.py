@@ -1,6 +1,7 @@
 """Scott's pi between two annotators (See & Manning, appendix B)."""
 
 import json
+import logging
 import os
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -18,6 +19,7 @@ from dissat.logs.files import Logs
 from dissat.reading.records import opened
 from dissat.reporting.annotations import annotated
 
+_log = logging.getLogger(__name__)
 _RESAMPLES = 1000
 # By item: what it is resampled with, and its labels.
 _Marks = Mapping[Hashable, tuple[Hashable, frozenset[str]]]
@@ -44,6 +46,8 @@ def agreement(first: str | os.PathLike[str] | Logs, second: str | os.PathLike[st
     ours, theirs = _marks(first), _marks(second)
     if not (shared := [item for item in ours if item in theirs]):
         raise InputError("the two files have no annotated item in common; give two label sets, or two copies of a log")
+    if len(shared) < max(len(ours), len(theirs)):
+        _log.warning("compared the %d items that both have, of %d and %d", len(shared), len(ours), len(theirs))
     numbers: dict[Hashable, int] = {}
     cluster = np.array([numbers.setdefault(ours[item][0], len(numbers)) for item in shared])
     given = [(ours[item][1], theirs[item][1]) for item in shared]

@@ -10,6 +10,9 @@ from functools import lru_cache
 from dissat.conversation import Turn
 from dissat.normalising import normalise
 
+# A rating of 3.5 or less, of 5, as in ConvSAT. The margin allows for rounding.
+LOW_RATING = 0.625 + 1e-9
+
 _NOT_A_WORD = re.compile(r"[\W_]+")
 
 

@@ -12,13 +12,10 @@ from numpy.typing import NDArray
 from dissat import DissatLabeller, DissatScorer
 from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import LOW_RATING, Case, Reply
 from dissat_training.evaluation.judges import through
 from dissat_training.evaluation.statistics import Estimate, auc, bootstrap, pair_outcomes
 from dissat_training.from_logs.silver import Judged, with_verdicts
-
-# ConvSAT's line between satisfied and not: 3.5 of 5.
-_LOW_RATING = 0.625
 
 # This counts as worse even within chance, so that a few cases can still fail a model.
 _LARGE_DROP = 0.03
@@ -98,7 +95,7 @@ def on_logs(
     else:
         unit, flagged = "conversations", "a conversation's mean" if is_scorer else "a conversation's peak"
         groups = [
-            np.array([[rating <= _LOW_RATING, *(_whole(model, conversation, one) for model in models)]])
+            np.array([[rating <= LOW_RATING, *(_whole(model, conversation, one) for model in models)]])
             for conversation, one in zip(logs, judged, strict=True)
             if (rating := 1 - fmean(one.given.values()) if one.rating is None and one.given else one.rating) is not None
         ]

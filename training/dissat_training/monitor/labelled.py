@@ -14,7 +14,7 @@ from dissat.monitoring.events import Event, event, events_of, joined
 from dissat.monitoring.features import TOPIC_SLOTS
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.overlap import Overlap
-from dissat_training.corpora.records import Dialogue, fingerprint
+from dissat_training.corpora.records import LOW_RATING, Dialogue, fingerprint
 from dissat_training.from_logs.silver import with_verdicts
 
 Part = Literal["train", "validation", "test"]
@@ -24,8 +24,6 @@ RATED_CORPORA = ("ji2022", "dstc9", "convai2017")
 MEASURED = ("dbdc3:eval", "uss")
 # Both labellings of dbdc3, as two crowds are less noisy than one.
 TRAINED_ON = ("dbdc3:dev", "dbdc3:revised-dev", *RATED_CORPORA, "sgd")
-# A rating of 3.5 on the scale from 1 to 5. The margin allows for rounding.
-LOW_RATING = 0.625 + 1e-9
 
 _RECIPES = Path(__file__).parent.parent / "recipes"
 _MOST_TURNS = 32_000
