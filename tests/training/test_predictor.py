@@ -14,7 +14,7 @@ from dissat.conversation import alternating
 from dissat.errors import InputError
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.records import Case, Dialogue, Reply
-from dissat_training.predictor.checkpoint import load_checkpoint
+from dissat_training.predictor.checkpoint import from_backbone, load_checkpoint
 from dissat_training.predictor.examples import from_dialogue
 from dissat_training.predictor.mixture import mix
 from dissat_training.predictor.pruning import pruned
@@ -65,6 +65,18 @@ def test_a_resumed_run_ends_with_the_same_weights_and_another_seed_does_not(tiny
     whole, resumed, other = ((tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "cut", "other"))
     assert middle.stat().st_mtime_ns == saved_at
     assert resumed == whole != other
+
+
+def test_kept_start_puts_the_weights_between_the_start_and_the_end(tiny, tmp_path):
+    recipe = replace(read_recipe(tiny.recipe("bert")), steps=3)
+    start, end, between = (
+        checkpoint.model.backbone.encoder.layer[-1].output.dense.weight
+        for checkpoint in (
+            from_backbone(recipe.backbone, recipe.limits),
+            *(train_predictor(replace(recipe, kept_start=s), tmp_path, tmp_path / str(s)) for s in (0.0, 0.25)),
+        )
+    )
+    assert not torch.allclose(start, end) and torch.allclose(between, 0.25 * start + 0.75 * end, atol=1e-6)
 
 
 def test_the_command_prints_progress_apart_from_results(tiny, tmp_path, capsys):

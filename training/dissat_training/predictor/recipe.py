@@ -72,6 +72,8 @@ class Recipe:
     heads: int = 8
     feed_forward: int = 768
     distilling_steps: int = 0
+    # The final weights are moved back this far towards those that training began with, against overfitting.
+    kept_start: float = 0.0
     # The source whose held-out ratings the final probabilities are fitted to.
     calibrate_on: str = ""
     limits: dict[str, int] = field(default_factory=dict)
@@ -81,6 +83,8 @@ class Recipe:
             raise InputError("a recipe needs at least one [[source]]")
         if not 0 < self.held_out < 1:
             raise InputError("held_out is a share between 0 and 1")
+        if not 0 <= self.kept_start < 1:
+            raise InputError("kept_start is a share from 0 to under 1")
         if self.steps < 0 or self.seed < 0 or min(self.batch_words, self.save_every) < 1:
             raise InputError("steps and seed are 0 or more; batch_words and save_every are 1 or more")
         if self.calibrate_on and self.calibrate_on not in (source.name for source in self.sources):

@@ -61,7 +61,9 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
         checkpoint.model.add_critic()
     freeze(checkpoint.model.backbone, recipe.frozen_layers)
     schedule = Schedule(recipe.learning_rate, recipe.head_learning_rate, recipe.seed, recipe.steps, recipe.save_every)
+    start = {name: tensor.clone() for name, tensor in checkpoint.model.state_dict().items() if recipe.kept_start}
     if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out):
+        move_back(checkpoint.model, start, recipe.kept_start)
         _log.info("measuring on the held-out conversations")
         if recipe.calibrate_on:
             held_out.calibrate(checkpoint, recipe.calibrate_on, mixture.held_out[recipe.calibrate_on])
@@ -74,6 +76,12 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
         }
         checkpoint.save(out)
     return checkpoint
+
+
+def move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> None:
+    weights = model.cpu().state_dict()
+    for name, tensor in start.items():
+        weights[name].lerp_(tensor, share)
 
 
 def _student(recipe: Recipe, stretches: Sequence[Stretch], data: Path, out: Path) -> Checkpoint:
