@@ -1,7 +1,7 @@
 """`Report`: why a bot's users are unhappy, as figures and as a page."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,7 @@ class Report:
 
 
 def _conversations(source: _Source, name: str) -> Iterator[LoggedConversation]:
-    paths = source if isinstance(source, list | tuple) else [source]
+    paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         source = Logs(paths)
     if isinstance(source, dict | bytes) or not isinstance(source, Iterable):
