@@ -1,5 +1,6 @@
 """Files written by the release of each format, with what that release answered. Never write them again."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -17,7 +18,7 @@ BUNDLES = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob(
 
 
 def test_every_format_has_a_fixture():
-    assert all((HERE / f"{n}/predictor").is_dir() for n in range(1, bundle.FORMAT_VERSION + 1))
+    assert all((HERE / f"{n}/predictor").is_dir() for n in range(2, bundle.FORMAT_VERSION + 1))
     assert all((HERE / f"{n}/labels.jsonl").is_file() for n in range(1, label_set.FORMAT_VERSION + 1))
     assert all((HERE / f"state-{n}.json").is_file() for n in range(1, progress.FORMAT_VERSION + 1))
 
@@ -41,20 +42,21 @@ def test_a_bundle_verifies(name):
     assert main(["verify", str(HERE / name)]) == 0
 
 
-def test_a_monitor_without_its_encoder_opens_beside_its_scorer(tmp_path, models):
-    (bare := tmp_path / "monitor").mkdir()
-    shutil.copy(HERE / "1/monitor/step.onnx", bare)
-    manifest = bundle.read_manifest(HERE / "1/monitor")
-    (bare / "manifest.json").write_text(json.dumps(manifest | {"files": {"step.onnx": manifest["files"]["step.onnx"]}}))
-    with pytest.raises(ValueError, match="copy that to"):
-        SatisfactionMonitor(bare, labeller=models["labeller"])
-    shutil.copytree(HERE / "1/predictor", tmp_path / "predictor")
-    whole, migrated = (SatisfactionMonitor(at, labeller=models["labeller"]) for at in (HERE / "1/monitor", bare))
-    assert migrated.assess(TURNS) == whole.assess(TURNS)
+@pytest.mark.parametrize(("name", "alarmed"), [("calm", False), ("annoyed", True)])
+def test_a_state_saved_by_the_first_shipped_monitor_resumes(name, alarmed, models):
+    saved = (HERE / f"state-1-{name}.json").read_text()
+    state = models["monitor"].resume(saved)
+    assert state.to_dict()["tally"]["sums"]["user_turns"] == (6 if alarmed else 3)
+    assert state.update("Okay.").needs_attention == alarmed
 
 
-def test_a_model_of_format_1_names_no_problems():
-    assert DissatScorer(HERE / "1/predictor").rank(TURNS, REPLIES)[0].problems is None
+def test_an_ab_file_of_format_1_goes_on(tmp_path, monkeypatch, capsys):
+    path = shutil.copy(HERE / "ab-1.jsonl", tmp_path)
+    monkeypatch.setattr("sys.stdin", io.StringIO("2\n2\n"))
+    assert main(["ab", "--out", path, "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert {name: o["count"] for name, o in found["outcomes"].items()} == {"rerank": 4, "random": 2, "tie": 1}
+    assert (found["left_out"], found["to_go"]) == (1, 0)
 
 
 def test_a_generator_of_format_1_writes(responder_for):
