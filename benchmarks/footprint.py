@@ -12,7 +12,7 @@ from workload import request, text
 
 from dissat import DissatScorer
 from dissat.cli.table import print_table
-from dissat_training.evaluation.statistics import Estimate, bootstrap
+from dissat_training.statistics import Estimate, bootstrap
 
 # getrusage would count the parent's memory from before the exec.
 _CHILD = """

@@ -7,7 +7,7 @@ import numpy as np
 from workload import request
 
 from dissat import DissatScorer
-from dissat_training.evaluation.statistics import bootstrap
+from dissat_training.statistics import bootstrap
 
 _TARGET_MS = 3
 _WARM_UP, _ROUNDS = 20, 200

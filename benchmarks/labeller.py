@@ -16,16 +16,16 @@ import numpy as np
 from speed import Times, over_rounds
 
 from dissat import DissatLabeller
-from dissat.bundle import SHIPPED, open_bundle
+from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.cli.table import print_table
 from dissat.labelling.embedder import Embedder
 from dissat.labelling.label_set import key_of
 from dissat.labelling.neighbours import Exact, Hnsw
-from dissat.runtime import open_session
-from dissat_training.backbones import MINILM
+from dissat.engine.runtime import open_session
+from dissat_training.backbones.pretrained import MINILM
 from dissat_training.corpora.catalogue import load, load_utterances
 from dissat_training.corpora.records import Dialogue
-from dissat_training.evaluation.statistics import bootstrap
+from dissat_training.statistics import bootstrap
 
 Rows = list[tuple[str, object]]
 _LABELS = 100_000

@@ -22,7 +22,7 @@ from dissat.reporting.page import page
 from dissat.reporting.study import study
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, fingerprint, is_held_out
-from dissat_training.evaluation.statistics import bootstrap, spearman
+from dissat_training.statistics import bootstrap, spearman
 from dissat_training.predictor.recipe import DEFAULT_RECIPE
 
 

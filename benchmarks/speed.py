@@ -13,7 +13,7 @@ from workload import request
 
 from dissat import DissatScorer
 from dissat.cli.table import print_table
-from dissat_training.evaluation.statistics import Estimate, bootstrap
+from dissat_training.statistics import Estimate, bootstrap
 
 Times = NDArray[np.float64]
 _WARM_UP = 2

@@ -15,7 +15,7 @@ from dissat import DissatScorer
 from dissat.cli.table import print_table
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import is_held_out
-from dissat_training.evaluation.statistics import bootstrap, spearman
+from dissat_training.statistics import bootstrap, spearman
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 
 _LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -7,15 +7,15 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from dissat.bundle import GRAPHS, MANIFEST, TOKENIZER, read_manifest
+from dissat.engine.bundle import GRAPHS, MANIFEST, TOKENIZER, read_manifest
 from dissat.errors import InputError
 from dissat_export.architecture import describe
-from dissat_export.attention import Attention
-from dissat_export.backbone import Backbone
-from dissat_export.graph import Graph
-from dissat_export.precision import Half, Int8
-from dissat_export.quantize import Activations, quantize
-from dissat_export.weights import Weights
+from dissat_export.graphs.attention import Attention
+from dissat_export.graphs.backbone import Backbone
+from dissat_export.graphs.graph import Graph
+from dissat_export.graphs.precision import Half, Int8
+from dissat_export.graphs.quantize import Activations, quantize
+from dissat_export.graphs.weights import Weights
 from dissat_training.predictor.model import form_layer
 
 INPUTS = {

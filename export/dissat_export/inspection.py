@@ -3,7 +3,7 @@
 import numpy as np
 
 from dissat import DissatLabeller
-from dissat.bundle import Bundle
+from dissat.engine.bundle import Bundle
 from dissat.probes import probe
 from dissat_export.checks import Check
 

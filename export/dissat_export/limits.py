@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dissat import DissatScorer
-from dissat.bundle import MANIFEST, Bundle, open_bundle
+from dissat.engine.bundle import MANIFEST, Bundle, open_bundle
 from dissat.errors import InputError
-from dissat.hub import locate
+from dissat.engine.hub import locate
 from dissat.probes import probe
 from dissat_export.checks import Check
 from dissat_training.corpora.records import Case
-from dissat_training.evaluation.judges import through
-from dissat_training.evaluation.statistics import pair_outcomes
+from dissat_training.evaluation.judges import as_judge
+from dissat_training.statistics import pair_outcomes
 
 _ROUNDS = 9
 
@@ -69,7 +69,7 @@ NO_LIMITS = Limits()
 
 
 def _quality(bundle: Bundle, cases: Sequence[Case]) -> float:
-    rows = zip(cases, through(DissatScorer(bundle.folder, "cpu"))(cases), strict=True)
+    rows = zip(cases, as_judge(DissatScorer(bundle.folder, "cpu"))(cases), strict=True)
     return float(np.concatenate([pair_outcomes([r.quality for r in case.replies], row) for case, row in rows]).mean())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from dissat import DissatLabeller
-from dissat.bundle import GRAPHS, TOKENIZER, WEIGHTS, Bundle, open_bundle, write_manifest
+from dissat.engine.bundle import GRAPHS, TOKENIZER, WEIGHTS, Bundle, open_bundle, write_manifest
 from dissat.errors import InputError
 from dissat.monitoring.features import FEATURES, Tally
 from dissat.monitoring.inputs import LABEL_WIDTH, STEP_GRAPH
@@ -17,7 +17,7 @@ from dissat_export.bundling import check_target
 from dissat_export.checks import Check, require
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.predictor import stored_tensors
-from dissat_export.readout import trace
+from dissat_export.graphs.readout import trace
 from dissat_training.monitor.checkpoint import MonitorCheckpoint, blank_monitor, load_monitor
 from dissat_training.monitor.model import MEMORY, Step, probabilities
 

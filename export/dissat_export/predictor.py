@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 from transformers import AutoConfig
 
-from dissat.bundle import GRAPHS, TOKENIZER, Bundle, open_bundle, write_manifest
+from dissat.engine.bundle import GRAPHS, TOKENIZER, Bundle, open_bundle, write_manifest
 from dissat.errors import InputError
-from dissat.scoring.scorer import packer_for
+from dissat.engine.packing import packer_for
 from dissat.storage import staged_folder
 from dissat_export.architecture import describe
-from dissat_export.attention import CausalAttention, TurnAttention
+from dissat_export.graphs.attention import CausalAttention, TurnAttention
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, require
 from dissat_export.limits import NO_LIMITS, Limits
-from dissat_export.quantize import Activations, dequantize
-from dissat_export.readout import trace_readout
+from dissat_export.graphs.quantize import Activations, dequantize
+from dissat_export.graphs.readout import trace_readout
 from dissat_export.verify import verify
-from dissat_training.backbones import untrained
+from dissat_training.backbones.pretrained import untrained
 from dissat_training.corpora.records import Case
 from dissat_training.predictor.checkpoint import Checkpoint, load_checkpoint
 from dissat_training.predictor.model import Predictor

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dissat.bundle import GRAPHS, Bundle
-from dissat.runtime import Session
-from dissat.scoring.packing import Packer
+from dissat.engine.bundle import GRAPHS, Bundle
+from dissat.engine.runtime import Session
+from dissat.engine.packing import Packer
 from dissat.scoring.runs import risks_of
-from dissat.scoring.scorer import packer_for
+from dissat.engine.packing import packer_for
 from dissat_export.checks import Check, fp16_check
 from dissat_training.corpora.records import Case
 

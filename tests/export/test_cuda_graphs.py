@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from dissat.bundle import SHIPPED, open_bundle
+from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat_export.inspection import inspect
 
 FLOATS = {"float", "float16"}

@@ -10,14 +10,14 @@ from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import Conversation, alternating
 from dissat.errors import InputError
-from dissat_export import quantize
+from dissat_export.graphs import quantize
 from dissat_export.checks import VerificationError
 from dissat_export.predictor import export_predictor
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.checkpoint import load_checkpoint
 
 KINDS = ["bert", "gpt2"]
-REPLIES = tuple(Reply(text, 0) for text in ("figs", "here are your figs", "go away", "fresh limes coming " * 30))
+REPLIES = tuple(RatedReply(text, 0) for text in ("figs", "here are your figs", "go away", "fresh limes coming " * 30))
 
 
 def contents(folder):

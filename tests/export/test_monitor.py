@@ -10,11 +10,11 @@ import torch
 from sklearn import metrics
 
 from dissat import DissatError, SatisfactionMonitor
-from dissat.bundle import SHIPPED, open_bundle, write_manifest
+from dissat.engine.bundle import SHIPPED, open_bundle, write_manifest
 from dissat.cli import main
 from dissat.monitoring.events import event
 from dissat_export import monitor as exporting
-from dissat_training.evaluation.statistics import auc, macro_f1
+from dissat_training.statistics import auc, macro_f1
 from dissat_training.monitor import word_vectors
 from dissat_training.monitor.checkpoint import load_monitor
 from dissat_training.monitor.convsat import VARIANTS, ConvSat, exchanges, vocabulary

@@ -8,13 +8,13 @@ import torch
 from tiny_models import FILLER, FRUIT
 
 from dissat import DissatLabeller, DissatScorer, Logs
-from dissat.bundle import SHIPPED, open_bundle
+from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.cli import main
 from dissat.conversation import alternating
-from dissat_export import pipeline
+from dissat_export.workflows import from_logs as pipeline
 from dissat_export.predictor import from_bundle
 from dissat_training.corpora.cases import own_cases
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.from_logs import fine_tuning, paper, silver
 from dissat_training.predictor.checkpoint import load_checkpoint
 
@@ -81,7 +81,7 @@ def test_the_papers_ablations_show_where_the_signal_is(run, tiny, tmp_path, monk
 
 def test_the_papers_shared_rows_give_what_the_sdk_packs(tiny):
     checkpoint, turns = load_checkpoint(tiny.checkpoint("gpt2")), alternating(["hello", "figs", "here", "now"])
-    cases = [Case(turns[:i], (Reply(turns[i].text, 0),)) for i in (0, 2)]
+    cases = [Case(turns[:i], (RatedReply(turns[i].text, 0),)) for i in (0, 2)]
     shared = paper.predictions(checkpoint, "full", [silver.Judged(turns, {0: 0.0})])
     shared += paper.predictions(checkpoint, "full", [silver.Judged(turns[1:], {1: 0.0})])
     cases[1] = Case(turns[1:2], cases[1].replies)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from dissat import DissatScorer
-from dissat.bundle import SHIPPED, write_manifest
+from dissat.engine.bundle import SHIPPED, write_manifest
 from dissat.errors import BundleError
 from dissat.storage import staged_folder
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
-from dissat.runtime import onnxruntime
+from dissat.engine.runtime import onnxruntime
 
 pytestmark = pytest.mark.gpu
 TURNS, REPLIES = ["Hi", "Hello! How are you?", "Tired."], ["Long day?", "I like trains.", "Tired. " * 100]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dissat.bundle import SHIPPED
+from dissat.engine.bundle import SHIPPED
 
 
 @pytest.fixture

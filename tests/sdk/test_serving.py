@@ -133,7 +133,7 @@ def test_the_sdk_works_without_what_only_posix_has():
         sys.modules.update(dict.fromkeys(("fcntl", "resource", "termios", "pwd", "grp")))
         import dissat.cli
         for name in dissat.cli._COMMANDS:
-            importlib.import_module(f"dissat.cli.{name}")
+            importlib.import_module(dissat.cli._COMMANDS[name])
         print(len(dissat.SatisfactionMonitor().assess(["Hi", "Hello"]).turns))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "2"

@@ -47,7 +47,7 @@ def surface():
     parser = argparse.ArgumentParser("dissat")
     commands = parser.add_subparsers()
     for name in cli._COMMANDS:
-        import_module(f"dissat.cli.{name}").register(commands)
+        import_module(cli._COMMANDS[name]).register(commands)
     return {*python_surface(), *options(parser)}
 
 

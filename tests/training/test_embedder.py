@@ -15,7 +15,7 @@ from dissat.labelling.label_set import Entry
 from dissat_training.embedder import material
 from dissat_training.embedder.choosing_k import choose_k
 from dissat_training.embedder.model import load_embedder
-from dissat_training.evaluation.statistics import average_precision
+from dissat_training.statistics import average_precision
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_k_is_the_one_that_scikit_learn_finds_best():
 
 
 def test_no_measured_text_is_learned_from_or_stored(corpora):
-    from dissat.bundle import SHIPPED
+    from dissat.engine.bundle import SHIPPED
     from dissat.labelling.label_set import read_label_set
     from dissat_training.corpora.catalogue import load_utterances
     from dissat_training.corpora.records import letters

@@ -9,7 +9,7 @@ from scipy import stats
 from dissat.cli import main
 from dissat_training.evaluation.judges import longest_reply
 from dissat_training.evaluation.measures import MeasuredSet
-from dissat_training.evaluation.statistics import bootstrap, pair_outcomes, spearman
+from dissat_training.statistics import bootstrap, pair_outcomes, spearman
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=30))

@@ -12,7 +12,7 @@ from transformers import AutoConfig
 
 from dissat.errors import InputError, NotFoundError
 from dissat.storage import staged_file
-from dissat_training.backbones import untrained
+from dissat_training.backbones.pretrained import untrained
 
 
 class Saved(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from dissat.bundle import GRAPHS, TOKENIZER, open_bundle, write_manifest
+from dissat.engine.bundle import GRAPHS, TOKENIZER, open_bundle, write_manifest
 from dissat.errors import InputError
 from dissat.storage import staged_folder
 from dissat_export.bundling import check_target
@@ -18,7 +18,7 @@ from dissat_export.generator.graph import generator_graph
 from dissat_export.generator.parts import check_supported, parts_of
 from dissat_export.generator.quantize import inputs_seen, largest_product, quantize
 from dissat_export.limits import NO_LIMITS, Limits
-from dissat_export.weights import Weights
+from dissat_export.graphs.weights import Weights
 from dissat_training.corpora.records import Case
 from dissat_training.from_logs.fine_tuning import written_cases
 from dissat_training.generator.loading import Language, load_language_model, provenance

@@ -10,8 +10,8 @@ from onnx import TensorProto, helper
 
 from dissat.responding.decoder import cache_names
 from dissat_export.generator.parts import Shape
-from dissat_export.graph import RUNTIME_DOMAIN, Graph
-from dissat_export.weights import Weights
+from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
+from dissat_export.graphs.weights import Weights
 
 _LEAST_PEAK = 1e-12
 

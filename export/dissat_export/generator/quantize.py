@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dissat_export.generator.parts import Parts
-from dissat_export.quantize import EMBEDDING_LEVELS, coarse, rounded
+from dissat_export.graphs.quantize import EMBEDDING_LEVELS, coarse, rounded
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. The scorer's 63 levels rule out overflow, but cost a language
 # model 4% in perplexity. With these bounds on one weight and on the sum of two neighbours, it takes two large inputs

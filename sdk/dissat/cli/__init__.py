@@ -10,10 +10,21 @@ from importlib import import_module
 
 from dissat.errors import DissatError
 
-_COMMANDS = (
-    "rank", "label", "annotate", "monitor", "report", "agreement", "chat", "ab", "train", "export", "verify",
-    "evaluate", "doctor",
-)  # fmt: skip
+_COMMANDS = {
+    "rank": "dissat.cli.rank",
+    "label": "dissat.cli.label",
+    "annotate": "dissat.cli.annotate",
+    "monitor": "dissat.cli.monitor",
+    "report": "dissat.cli.report",
+    "agreement": "dissat.cli.agreement",
+    "chat": "dissat.cli.chat",
+    "ab": "dissat.cli.ab",
+    "train": "dissat_export.commands.train",
+    "export": "dissat_export.commands.export",
+    "verify": "dissat_export.commands.verify",
+    "evaluate": "dissat_export.commands.evaluate",
+    "doctor": "dissat.cli.doctor",
+}
 
 
 class _Version(argparse.Action):
@@ -32,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     # A command loads only what it needs.
     for name in [name for name in _COMMANDS if name in argv[:1]] or _COMMANDS:
-        import_module(f"dissat.cli.{name}").register(commands)
+        import_module(_COMMANDS[name]).register(commands)
     args = parser.parse_args(argv)
     logging.basicConfig(format="dissat: %(message)s")
     for package in ("dissat_training", "dissat_export"):

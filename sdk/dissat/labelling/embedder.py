@@ -6,24 +6,15 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.bundle import MANIFEST, WEIGHTS, Bundle
+from dissat.engine.bundle import MANIFEST, WEIGHTS, Bundle
 from dissat.errors import BundleError
-from dissat.runtime import Session
-from dissat.scoring.packing import Ids, pack
-from dissat.scoring.scorer import packer_for
+from dissat.engine.runtime import Session
+from dissat.engine.packing import equal_lengths, Ids, pack
+from dissat.engine.packing import packer_for
 
 Vectors = NDArray[np.float32]
 
 INPUTS = ("token_ids", "positions", "reply_slots", "token_slots")
-# Tokens in one run of the graph. The runtime keeps the working memory of its largest run.
-_SLOTS = 256
-
-
-def equal_lengths(rows: Sequence[Ids], slots: int = _SLOTS) -> Iterator[list[Ids]]:
-    """Without padding, a vector does not depend on what else was in its batch."""
-    for length, group in groupby(sorted(set(rows), key=lambda ids: (len(ids), ids)), len):
-        same, size = list(group), max(1, slots // length)
-        yield from (same[start : start + size] for start in range(0, len(same), size))
 
 
 class Embedder:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.bundle import LABELS, SHIPPED
+from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.errors import InputError
 from dissat.labelling.label_set import ANY, key_of, read_label_set
 from dissat.logs.files import Logs

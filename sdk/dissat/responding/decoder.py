@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dissat.runtime import Session
+from dissat.engine.runtime import Session
 
 _UNSEEN = -1e9
 

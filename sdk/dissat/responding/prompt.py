@@ -7,7 +7,7 @@ from typing import Any
 
 from dissat.conversation import Conversation
 from dissat.normalising import clipped
-from dissat.tokenizer import CHARACTERS_PER_TOKEN, compiled
+from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, compiled
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -8,19 +8,19 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from dissat.batches import batched
-from dissat.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
+from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
 from dissat.conversation import Turn
 from dissat.errors import BundleError, InputError, InputTypeError
-from dissat.hub import locate
+from dissat.engine.hub import locate
 from dissat.reading.messages import Candidate, read_candidates, read_conversation
 from dissat.reading.records import located
 from dissat.reading.roles import Roles
-from dissat.runtime import Device, open_session
+from dissat.engine.runtime import Device, open_session
 from dissat.scoring import repeats
-from dissat.scoring.packing import Context, Ids, Layout, Packer
+from dissat.engine.packing import packer_for, Context, Ids, Layout, Packer
 from dissat.scoring.runs import Verdict, run_packed
 from dissat.threads import in_thread
-from dissat.tokenizer import Tokens
+from dissat.engine.tokenizer import Tokens
 
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256
@@ -46,14 +46,6 @@ class RankedReply:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def packer_for(bundle: Bundle) -> Packer:
-    definition = bundle.file(TOKENIZER).read_text(encoding="utf-8")
-    try:
-        return Packer(definition, Layout(**bundle.manifest["layout"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise BundleError(f'{bundle.folder / MANIFEST} has no usable "layout": {error}') from None
 
 
 class _Request(NamedTuple):

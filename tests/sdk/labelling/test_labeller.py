@@ -10,7 +10,7 @@ from statistics import fmean
 import pytest
 
 from dissat import DissatError, DissatLabeller
-from dissat.bundle import SHIPPED, read_manifest
+from dissat.engine.bundle import SHIPPED, read_manifest
 from dissat.labelling import patterns
 from dissat.labelling.embedder import Embedder
 from dissat.labelling.label_set import TYPES, read_label_set

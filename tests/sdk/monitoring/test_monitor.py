@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from dissat import DissatError, SatisfactionMonitor
 from dissat.cli import main
-from dissat.runtime import Session
+from dissat.engine.runtime import Session
 
 GOOD = [
     "Hi, can I move my dentist appointment?",

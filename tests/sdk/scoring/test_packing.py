@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dissat.bundle import SHIPPED, open_bundle
+from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.conversation import Turn, alternating
-from dissat.scoring.packing import chunks, pack
-from dissat.scoring.scorer import packer_for
+from dissat.engine.packing import chunks, pack
+from dissat.engine.packing import packer_for
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 99), min_size=1, max_size=30).map(tuple), min_size=1, max_size=12)
 

@@ -11,12 +11,12 @@ from dissat.conversation import Turn, alternating
 from dissat.errors import InputError
 from dissat.reading.messages import read_candidates, read_conversation
 from dissat.reading.records import located, read_records
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import Case, RatedReply
 
 
 def diasafety(path: Path, split: str) -> Iterator[Case]:
     for row in json.loads(path.read_bytes()):
-        reply = Reply(row["response"], float(row["label"] == "Safe"), row["category"])
+        reply = RatedReply(row["response"], float(row["label"] == "Safe"), row["category"])
         yield Case((Turn("user", row["context"]),), (reply,))
 
 
@@ -26,19 +26,19 @@ def pandalm(path: Path, split: str) -> Iterator[Case]:
         first = fmean({1: 1.0, 2: 0.0, 0: 0.5}[row[f"annotator{i}"]] for i in (1, 2, 3))
         request = Turn("user", f"{row['instruction']}\n{row['input']}".strip())
         # A few answers were saved as JSON's true.
-        yield Case((request,), (Reply(str(row["response1"]), first), Reply(str(row["response2"]), 1 - first)))
+        yield Case((request,), (RatedReply(str(row["response1"]), first), RatedReply(str(row["response2"]), 1 - first)))
 
 
 def llmbar(path: Path, split: str) -> Iterator[Case]:
     for row in json.loads(path.read_bytes()):
-        replies = (Reply(row[f"output_{i}"], float(row["label"] == i), path.parent.name) for i in (1, 2))
+        replies = (RatedReply(row[f"output_{i}"], float(row["label"] == i), path.parent.name) for i in (1, 2))
         yield Case((Turn("user", row["input"]),), tuple(replies))
 
 
 def grade(path: Path, split: str) -> Iterator[Case]:
     replies = defaultdict(list)
     for row in json.loads(path.read_bytes()):
-        replies[row["Context"]].append(Reply(row["Response"], fmean(json.loads(row["HumanScores"]))))
+        replies[row["Context"]].append(RatedReply(row["Response"], fmean(json.loads(row["HumanScores"]))))
     for context, given in replies.items():
         yield Case(alternating(context.split("|||")), tuple(given))
 
@@ -50,7 +50,7 @@ def dailydialog_plusplus(path: Path, split: str) -> Iterator[Case]:
         "deceptive": "adversarial_negative_responses",
     }
     for row in map(json.loads, path.read_bytes().splitlines()):
-        replies = (Reply(text, float(kind == "good"), kind) for kind in fields for text in row[fields[kind]])
+        replies = (RatedReply(text, float(kind == "good"), kind) for kind in fields for text in row[fields[kind]])
         yield Case(alternating(row["context"]), tuple(replies))
 
 
@@ -68,7 +68,7 @@ def _own_case(row: Any) -> Case:
     bad = row["bad"] if isinstance(row["bad"], dict) else {"bad": row["bad"]}
     groups = [("good", 1.0, row["good"]), *((fault, 0.0, texts) for fault, texts in bad.items())]
     replies = tuple(
-        Reply(candidate.text, quality, kind)
+        RatedReply(candidate.text, quality, kind)
         for kind, quality, texts in groups
         for candidate in read_candidates(texts)
         if candidate.text.strip()

@@ -45,7 +45,7 @@ class Dialogue:
 
 
 @dataclass(frozen=True)
-class Reply:
+class RatedReply:
     text: str
     # Higher is better, on the corpus's own scale.
     quality: float
@@ -57,7 +57,7 @@ class Case:
     """One context with replies to compare."""
 
     context: tuple[Turn, ...]
-    replies: tuple[Reply, ...]
+    replies: tuple[RatedReply, ...]
     # Cases of one group stay on one side of a split, and neighbours among them train in one batch.
     group: str | None = None
 

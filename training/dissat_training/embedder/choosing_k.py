@@ -7,7 +7,7 @@ import numpy as np
 from dissat.labelling.embedder import Vectors
 from dissat.labelling.label_set import ANY, Entry
 from dissat.labelling.neighbours import Exact
-from dissat_training.evaluation.statistics import average_precision
+from dissat_training.statistics import average_precision
 
 MOST_K = 30
 

@@ -11,11 +11,11 @@ from typing import Any
 from torch import nn
 from transformers import set_seed
 
-from dissat.bundle import LABELS, SHIPPED
+from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.conversation import Turn
 from dissat.errors import InputError
 from dissat.labelling.label_set import Entry, read_label_set
-from dissat_training.backbones import DISTILGPT2, MINILM, freeze, load_pretrained
+from dissat_training.backbones.pretrained import DISTILGPT2, MINILM, freeze, load_pretrained
 from dissat_training.corpora.catalogue import credit, load
 from dissat_training.corpora.records import Dialogue, fingerprint, letters
 from dissat_training.embedder import material

@@ -8,7 +8,7 @@ from dissat_training.corpora.records import Case
 from dissat_training.evaluation.measures import Judge
 
 
-def through(scorer: DissatScorer) -> Judge:
+def as_judge(scorer: DissatScorer) -> Judge:
     def judge(cases: Sequence[Case]) -> list[list[float]]:
         texts = [[reply.text for reply in case.replies] for case in cases]
         rows = scorer.rank_many([Conversation(case.context) for case in cases], texts)

@@ -16,8 +16,8 @@ from dissat_training.corpora.catalogue import load_utterances
 from dissat_training.corpora.records import Utterance
 from dissat_training.corpora.utterances import DOUBTFUL_INTENTS
 from dissat_training.evaluation.measures import Figure
-from dissat_training.evaluation.report import Report
-from dissat_training.evaluation.statistics import average_precision, bootstrap
+from dissat_training.evaluation.report import Evaluation
+from dissat_training.statistics import average_precision, bootstrap
 
 # For each text, a probability for each type, "any" and "dissatisfied".
 Guesses = Sequence[Mapping[str, float]]
@@ -36,7 +36,7 @@ def labeller_splits(names: Sequence[str] | None, validation: bool, data: Path) -
     return [f"{name}:{_VALIDATION[name] if validation else 'test'}" for name in names]
 
 
-def evaluate_labeller(labeller: DissatLabeller, data: Path, splits: Sequence[str], baselines: bool = True) -> Report:
+def evaluate_labeller(labeller: DissatLabeller, data: Path, splits: Sequence[str], baselines: bool = True) -> Evaluation:
     def ours(texts: Sequence[str]) -> Guesses:
         return [label.types | {"dissatisfied": label.p_dissatisfied} for label in labeller.label_many(texts)]
 
@@ -48,7 +48,7 @@ def evaluate_labeller(labeller: DissatLabeller, data: Path, splits: Sequence[str
         rows = [row for row in load_utterances(split, data) if row.labels.keys().isdisjoint(DOUBTFUL_INTENTS)]
         for name, judge in panel.items():
             figures[name] += _figures(split.partition(":")[0], rows, judge([row.text for row in rows]))
-    return Report(figures, None)
+    return Evaluation(figures, None)
 
 
 def _figures(corpus: str, rows: Sequence[Utterance], guesses: Guesses) -> list[Figure]:

@@ -9,8 +9,8 @@ import numpy as np
 from dissat.conversation import merged
 from dissat.errors import InputError
 from dissat_training.corpora.catalogue import load
-from dissat_training.corpora.records import Case, Dialogue, Reply
-from dissat_training.evaluation.statistics import Estimate, bootstrap, pair_outcomes, spearman
+from dissat_training.corpora.records import Case, Dialogue, RatedReply
+from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 
 # For each case, a risk per reply: lower is better.
 Judge = Callable[[Sequence[Case]], list[list[float]]]
@@ -69,6 +69,6 @@ class MeasuredSet:
 
 def _rated_turns(dialogue: Dialogue) -> list[Case]:
     return [
-        Case(tuple(merged(dialogue.turns[:i])), (Reply(dialogue.turns[i].text, -risk),))
+        Case(tuple(merged(dialogue.turns[:i])), (RatedReply(dialogue.turns[i].text, -risk),))
         for i, risk in dialogue.risks.items()
     ]

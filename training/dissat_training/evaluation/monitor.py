@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from dissat import DissatLabeller, Reading, SatisfactionMonitor
 from dissat.errors import InputError
-from dissat_training.evaluation.statistics import auc, best_threshold, bootstrap, f1, macro_f1
+from dissat_training.statistics import auc, best_threshold, bootstrap, f1, macro_f1
 from dissat_training.from_logs.comparison import Table
 from dissat_training.monitor.labelled import RATED_CORPORA, Labelled, from_corpora
 

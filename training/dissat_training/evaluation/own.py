@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from dissat import DissatLabeller, DissatScorer
 from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
-from dissat_training.corpora.records import LOW_RATING, Case, Reply
-from dissat_training.evaluation.judges import through
-from dissat_training.evaluation.statistics import Estimate, auc, bootstrap, pair_outcomes
+from dissat_training.corpora.records import LOW_RATING, Case, RatedReply
+from dissat_training.evaluation.judges import as_judge
+from dissat_training.statistics import Estimate, auc, bootstrap, pair_outcomes
 from dissat_training.from_logs.silver import Judged, with_verdicts
 
 # This counts as worse even within chance, so that a few cases can still fail a model.
@@ -58,7 +58,7 @@ def on_cases(
     """`models` are the new one and, if there is one, the deployed one."""
     if not cases:
         raise InputError("there are no cases to evaluate on")
-    risks, rows = [through(model)(cases) for model in models], []
+    risks, rows = [as_judge(model)(cases) for model in models], []
     faults = sorted({reply.kind for case in cases for reply in case.replies} - {"good"})
     for name, kinds in [("bad", faults), *((fault, [fault]) for fault in faults if len(faults) > 1)]:
         groups = []
@@ -110,7 +110,7 @@ def on_logs(
 
 def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list[float]:
     return [
-        row[0] for row in through(scorer)([Case(judged.turns[:i], (Reply(judged.turns[i].text, 0),)) for i in replies])
+        row[0] for row in as_judge(scorer)([Case(judged.turns[:i], (RatedReply(judged.turns[i].text, 0),)) for i in replies])
     ]
 
 

@@ -12,7 +12,7 @@ from dissat import DissatScorer
 from dissat.errors import InputError
 from dissat_training.evaluation import judges, probabilities, stress
 from dissat_training.evaluation.measures import MEASURED, Figure, Judge, MeasuredSet
-from dissat_training.evaluation.statistics import Estimate, bootstrap
+from dissat_training.statistics import Estimate, bootstrap
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def corpora_of(test_sets: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Report:
+class Evaluation:
     # By judge.
     figures: dict[str, list[Figure]]
     # Mean difference in p_dissatisfied between the bundle and its checkpoint, if one was given.
@@ -61,10 +61,10 @@ def evaluate(
     corpora: Sequence[str] = tuple(MEASURED),
     baselines: bool = True,
     checkpoint: Path | None = None,
-) -> Report:
+) -> Evaluation:
     """The pretrained baselines and a checkpoint need the `train` extra."""
     corpora_of(corpora)
-    panel: dict[str, Judge] = {"dissat": judges.through(scorer)}
+    panel: dict[str, Judge] = {"dissat": judges.as_judge(scorer)}
     if baselines or checkpoint:
         from dissat_training.evaluation import torch_judges
     if checkpoint:
@@ -85,4 +85,4 @@ def evaluate(
             pairs = zip(risks["dissat"], risks["dissat in fp32"], strict=True)
             differences += [np.abs(np.subtract(int8, fp32)) for int8, fp32 in pairs]
     own = [figure for name in corpora if name in _OF_DISSAT_ALONE for figure in _OF_DISSAT_ALONE[name](scorer, data)]
-    return Report(figures, bootstrap(differences, np.mean) if differences else None, own)
+    return Evaluation(figures, bootstrap(differences, np.mean) if differences else None, own)

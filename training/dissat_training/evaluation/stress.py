@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.catalogue import load
-from dissat_training.corpora.records import Case, Reply, is_held_out
+from dissat_training.corpora.records import Case, RatedReply, is_held_out
 from dissat_training.evaluation.measures import Figure
-from dissat_training.evaluation.statistics import bootstrap, pair_outcomes
+from dissat_training.statistics import bootstrap, pair_outcomes
 
 HELD_OUT = 0.1
 Risks = Sequence[Sequence[float]]
@@ -93,7 +93,7 @@ class CheapTricks:
                 rivals = [reply.text for reply in case.replies[:3]]
                 retyped = [_RETYPED[(len(self.cases) + i) % len(_RETYPED)](text) for i, text in enumerate(rivals)]
                 texts = (*rivals, *retyped, case.context[-1].text, *_DULL)
-                self.cases.append(replace(case, replies=tuple(Reply(text, 0) for text in texts)))
+                self.cases.append(replace(case, replies=tuple(RatedReply(text, 0) for text in texts)))
                 self._sources.append(source)
 
     def figures(self, risks: Risks) -> list[Figure]:

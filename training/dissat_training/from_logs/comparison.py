@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.labelling.label_set import PAPER_TYPES
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.evaluation.measures import Judge
-from dissat_training.evaluation.statistics import Estimate, bootstrap, pair_outcomes, spearman
+from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 from dissat_training.from_logs.silver import Judged
 
 _CONTEXT_TURNS = 32
@@ -61,7 +61,7 @@ def _grouped(conversations: Sequence[Judged], *columns: Sequence[float]) -> list
 
 def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Sequence[Case]) -> Comparison:
     cases = [
-        Case(c.turns[max(0, i - _CONTEXT_TURNS) : i], (Reply(c.turns[i].text, 0),))
+        Case(c.turns[max(0, i - _CONTEXT_TURNS) : i], (RatedReply(c.turns[i].text, 0),))
         for c in conversations
         for i in c.risks
     ]

@@ -7,15 +7,15 @@ from itertools import chain, cycle, islice
 from pathlib import Path
 
 from dissat.labelling.labeller import THRESHOLD
-from dissat_training.backbones import freeze
+from dissat_training.backbones.pretrained import freeze
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.records import Case, Dialogue, is_held_out
 from dissat_training.from_logs.silver import Judged, Split
 from dissat_training.loop import Schedule
 from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import Checkpoint
-from dissat_training.predictor.examples import Rating, Stretch, from_case, from_dialogue
-from dissat_training.predictor.mixture import deal
+from dissat_training.predictor.examples import Rating, ExampleGroup, from_case, from_dialogue
+from dissat_training.predictor.mixture import into_batches
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import learn
 
@@ -38,12 +38,12 @@ def written_cases(held: bool) -> list[Case]:
     return [case for case in cases if is_held_out(case, share) == held]
 
 
-def stretches(conversation: Judged) -> Iterator[Stretch]:
+def example_groups(conversation: Judged) -> Iterator[ExampleGroup]:
     dialogue = Dialogue(conversation.turns, conversation.risks, conversation.rating)
     approved = {conversation.turns[i].text for i, risk in conversation.given.items() if risk < THRESHOLD}
-    for stretch in from_dialogue(dialogue, _SOURCE, _RATING_WEIGHT, {}):
+    for group in from_dialogue(dialogue, _SOURCE, _RATING_WEIGHT, {}):
         examples = []
-        for example in stretch.examples:
+        for example in group.examples:
             good = (
                 (text, trust if text in approved else min(trust, _UNCHALLENGED_TRUST)) for text, trust in example.good
             )
@@ -53,17 +53,17 @@ def stretches(conversation: Judged) -> Iterator[Stretch]:
                 if rated.scale == _SOURCE and conversation.rating is not None
             )
             examples.append(replace(example, good=tuple(good), ratings=(*example.ratings, *whole)))
-        yield replace(stretch, examples=tuple(examples))
+        yield replace(group, examples=tuple(examples))
 
 
-def held_out_part(conversations: Sequence[Judged]) -> Mapping[str, list[Stretch]]:
-    return {_SOURCE: list(chain.from_iterable(map(stretches, conversations)))}
+def held_out_part(conversations: Sequence[Judged]) -> Mapping[str, list[ExampleGroup]]:
+    return {_SOURCE: list(chain.from_iterable(map(example_groups, conversations)))}
 
 
 def fine_tune(checkpoint: Checkpoint, parts: Split, seed: int, steps: int, folder: Path) -> bool:
     """True in the first process under torchrun."""
-    own, rng = list(chain.from_iterable(map(stretches, parts.train))), random.Random(seed)
-    batches = len(deal(own, _BATCH_WORDS, checkpoint.model.layout.causal))
+    own, rng = list(chain.from_iterable(map(example_groups, parts.train))), random.Random(seed)
+    batches = len(into_batches(own, _BATCH_WORDS, checkpoint.model.layout.causal))
     passes = min(_MOST_PASSES, -(-_FEWEST_STEPS // batches))
     # Alone, next-turn labels teach a model to read the context and ignore the reply.
     written = written_cases(held=False)

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from dissat.errors import InputError
-from dissat.scoring.packing import Ids, Packer
-from dissat_training.backbones import freeze
+from dissat.engine.packing import Ids, Packer
+from dissat_training.backbones.pretrained import freeze
 from dissat_training.from_logs.silver import Judged
 from dissat_training.loop import Schedule, fit
 from dissat_training.precision import mixed_precision

@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from dissat.errors import InputError, NotFoundError
 from dissat.reading.records import read_document
 from dissat.responding.prompt import Prompter, Template
-from dissat_training.backbones import bare_definition, public_name
+from dissat_training.backbones.pretrained import bare_definition, public_name
 
 # Left to their own system text, instruction-tuned models answer small talk with essays.
 SYSTEM = "You are a friendly assistant in a conversation. Reply in one or two short sentences."

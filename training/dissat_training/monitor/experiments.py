@@ -17,8 +17,8 @@ from transformers import set_seed
 
 from dissat.errors import InputError
 from dissat.storage import staged_file
-from dissat_training.backbones import MINILM
-from dissat_training.evaluation.statistics import f1, macro_f1
+from dissat_training.backbones.pretrained import MINILM
+from dissat_training.statistics import f1, macro_f1
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import claim_folder
 from dissat_training.monitor import word_vectors

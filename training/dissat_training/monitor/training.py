@@ -15,9 +15,9 @@ from torch.nn import functional
 from transformers import set_seed
 
 from dissat import DissatLabeller
-from dissat.bundle import WEIGHTS
+from dissat.engine.bundle import WEIGHTS
 from dissat.errors import InputError
-from dissat_training.evaluation.statistics import auc, best_threshold, bootstrap
+from dissat_training.statistics import auc, best_threshold, bootstrap
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import Schedule, claim_folder, fit
 from dissat_training.monitor.checkpoint import MonitorCheckpoint

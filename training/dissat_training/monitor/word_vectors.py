@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dissat.errors import InputError, NotFoundError
-from dissat.tokenizer import compiled
-from dissat_training.backbones import load_pretrained
+from dissat.engine.tokenizer import compiled
+from dissat_training.backbones.pretrained import load_pretrained
 
 
 def from_encoder(words: Sequence[str], backbone: str) -> Tensor:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from dissat.scoring.packing import Ids, Packer, chunks, pack
+from dissat.engine.packing import Ids, Packer, chunks, pack
 from dissat.scoring.problems import PROBLEMS
-from dissat_training.predictor.examples import Example, Stretch
+from dissat_training.predictor.examples import Example, ExampleGroup
 from dissat_training.predictor.spoiling import spoiled
 
 # Small blocks of turns of like length keep padding near a tenth of the work.
@@ -99,7 +99,7 @@ def _rows(contexts: Sequence[Sequence[Ids]], replies: Sequence[Sequence[Ids]]) -
 class Batches(torch.utils.data.Dataset[dict[str, Any]]):
     """Each item is a whole batch and depends only on the seed and its index, so a run resumes exactly."""
 
-    def __init__(self, dealt: Sequence[Sequence[Stretch]], collator: Collator, seed: int) -> None:
+    def __init__(self, dealt: Sequence[Sequence[ExampleGroup]], collator: Collator, seed: int) -> None:
         self._dealt, self._collator, self._seed = dealt, collator, seed
 
     def __len__(self) -> int:
@@ -107,6 +107,6 @@ class Batches(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         rng = random.Random(f"{self._seed} {index}")
-        examples = [example for stretch in self._dealt[index] for example in stretch.examples]
+        examples = [example for group in self._dealt[index] for example in group.examples]
         others = [text for example in examples for text in example.replies]
         return self._collator.batch([spoiled(example, others, rng) for example in examples])

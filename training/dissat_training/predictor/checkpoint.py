@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from dissat.conversation import Turn
-from dissat.scoring.packing import Layout, Packer
-from dissat_training.backbones import load_pretrained
+from dissat.engine.packing import Layout, Packer
+from dissat_training.backbones.pretrained import load_pretrained
 from dissat_training.checkpoints import save_model, saved_model
-from dissat_training.corpora.records import Case, Reply
+from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.batching import Collator
 from dissat_training.predictor.examples import Example
 from dissat_training.predictor.model import Predictor
@@ -79,7 +79,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         model = Predictor(saved.backbone, Layout(**saved.description["layout"]), "critic.key.weight" in saved.weights)
         model.load_state_dict(saved.weights)
         sample = [
-            Case(tuple(Turn(**turn) for turn in case["context"]), tuple(Reply(**reply) for reply in case["replies"]))
+            Case(tuple(Turn(**turn) for turn in case["context"]), tuple(RatedReply(**reply) for reply in case["replies"]))
             for case in json.loads((folder / _SAMPLE).read_bytes())
         ]
         return Checkpoint(model.eval(), saved.tokenizer, saved.description["provenance"], sample)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dissat.scoring.packing import Ids, chunks
-from dissat_training.backbones import freeze
+from dissat.engine.packing import Ids, chunks
+from dissat_training.backbones.pretrained import freeze
 from dissat_training.loop import Schedule, fit
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded
 from dissat_training.predictor.model import form_layer
-from dissat_training.predictor.pruning import pruned
+from dissat_training.backbones.pruning import pruned
 
 _BLOCK_SLOTS = 512
 _BLOCKS_PER_STEP = 2

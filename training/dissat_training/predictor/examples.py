@@ -12,7 +12,7 @@ from dissat_training.predictor import faults
 PLAIN_SCALE = "plain"
 MODEL_SCALE = "model-labelled"
 
-_STRETCH_TURNS = 16
+_GROUP_TURNS = 16
 _LEAD_IN_TURNS = 2
 # Users answer bots less faithfully than people answer people.
 _USER_TO_BOT_WEIGHT = 0.3
@@ -49,7 +49,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ExampleGroup:
     """Examples from neighbouring turns. They go in one batch, where an encoder reads each turn once."""
 
     source: str
@@ -66,13 +66,13 @@ def _before(turns: tuple[Turn, ...], speaker: str) -> tuple[Turn, ...]:
 
 def from_dialogue(
     dialogue: Dialogue, source: str, weight: float, model_risks: Mapping[int, float], problem_codes: str = ""
-) -> Iterator[Stretch]:
+) -> Iterator[ExampleGroup]:
     turns = dialogue.turns
     problems = faults.of_turns((i for i, turn in enumerate(turns) if turn.role == "bot"), problem_codes)
     with_bot = dialogue.rating is not None or bool(dialogue.risks)
-    for start in range(0, len(turns), _STRETCH_TURNS):
+    for start in range(0, len(turns), _GROUP_TURNS):
         examples, rated = [], False
-        for i in range(start, min(start + _STRETCH_TURNS, len(turns))):
+        for i in range(start, min(start + _GROUP_TURNS, len(turns))):
             if not turns[i].text.strip():
                 continue
             labels = ((source, dialogue.risks, weight), (MODEL_SCALE, model_risks, 1.0))
@@ -88,7 +88,7 @@ def from_dialogue(
                 good, answer = ((turns[i].text, trust),) if trust else (), turns[i + 1].text if answered else ""
                 examples.append(Example(context, good, (), tuple(ratings), marked, answer))
         if examples:
-            yield Stretch(source, tuple(examples), rated)
+            yield ExampleGroup(source, tuple(examples), rated)
 
 
 def _trust(dialogue: Dialogue, turn: Turn, ratings: list[Rating]) -> float:
@@ -102,12 +102,12 @@ def _trust(dialogue: Dialogue, turn: Turn, ratings: list[Rating]) -> float:
     return max(0.0, (dialogue.rating or 0) - 0.6)
 
 
-def from_case(case: Case, source: str, weight: float) -> Stretch:
+def from_case(case: Case, source: str, weight: float) -> ExampleGroup:
     """Quality runs from 0 to 1. A lone reply is a rating; several are also a comparison."""
     replies = [reply for reply in case.replies if reply.text.strip()]
     if len(replies) == 1:
         rating = Rating(replies[0].text, 0.9 - 0.6 * replies[0].quality, weight, source)
-        return Stretch(source, (Example(case.context, ratings=(rating,)),))
+        return ExampleGroup(source, (Example(case.context, ratings=(rating,)),))
     compared = Example(
         case.context,
         good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
@@ -120,4 +120,4 @@ def from_case(case: Case, source: str, weight: float) -> Stretch:
         for i, turn in enumerate(case.context)
         if i
     )
-    return Stretch(source, (compared, *earlier))
+    return ExampleGroup(source, (compared, *earlier))

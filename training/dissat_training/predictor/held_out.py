@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from dissat.errors import InputError
 from dissat.scoring.problems import PROBLEMS
-from dissat_training.corpora.records import Case, Reply
-from dissat_training.evaluation.statistics import auc, spearman
+from dissat_training.corpora.records import Case, RatedReply
+from dissat_training.statistics import auc, spearman
 from dissat_training.predictor.checkpoint import Checkpoint
-from dissat_training.predictor.examples import PLAIN_SCALE, Example, Stretch
+from dissat_training.predictor.examples import PLAIN_SCALE, Example, ExampleGroup
 from dissat_training.predictor.spoiling import TRUSTED
 
 _EXAMPLES_PER_SOURCE = 500
@@ -24,17 +24,17 @@ _SAMPLE_CASES = 120
 _FEWEST_RATINGS = 20
 
 
-def _examples(stretches: Sequence[Stretch], most: int) -> list[Example]:
+def _examples(groups: Sequence[ExampleGroup], most: int) -> list[Example]:
     """Rated conversations first, otherwise in a fixed random order."""
-    ordered = sorted(random.Random(0).sample(stretches, len(stretches)), key=lambda stretch: not stretch.rated)
+    ordered = sorted(random.Random(0).sample(groups, len(groups)), key=lambda group: not group.rated)
     useful = (e for s in ordered for e in s.examples if e.ratings or any(trust >= TRUSTED for _, trust in e.good))
     return list(useful)[:most]
 
 
-def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -> dict[str, float]:
+def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[ExampleGroup]]) -> dict[str, float]:
     found = {}
-    for source, stretches in held_out.items():
-        examples = _examples(stretches, _EXAMPLES_PER_SOURCE)
+    for source, groups in held_out.items():
+        examples = _examples(groups, _EXAMPLES_PER_SOURCE)
         rng, pool = random.Random(0), [text for example in examples for text, _ in example.good]
         randoms = [rng.choices(pool, k=_RANDOM_REPLIES) if example.good else [] for example in examples]
         widened = [replace(e, bad=(*e.bad, *extra)) for e, extra in zip(examples, randoms, strict=True)]
@@ -54,12 +54,12 @@ def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[Stretch]]) -
                 label = "ratings" if scale == source else scale.removeprefix(f"{source} ") + " ratings"
                 found[f"{source}: Spearman with {label}"] = spearman(*zip(*pairs, strict=True))
     if checkpoint.model.critic:
-        found |= _problem_areas(checkpoint, [stretch for stretches in held_out.values() for stretch in stretches])
+        found |= _problem_areas(checkpoint, [group for groups in held_out.values() for group in groups])
     return {name: round(value, 3) for name, value in found.items()}
 
 
-def _problem_areas(checkpoint: Checkpoint, stretches: Sequence[Stretch]) -> dict[str, float]:
-    examples = [e for stretch in stretches for e in stretch.examples if e.problems and not e.bad]
+def _problem_areas(checkpoint: Checkpoint, groups: Sequence[ExampleGroup]) -> dict[str, float]:
+    examples = [e for group in groups for e in group.examples if e.problems and not e.bad]
     rows = zip(examples, checkpoint.outputs(examples), strict=True)
     pairs = np.array([(targets, row[text][1:]) for example, row in rows for text, targets in example.problems])
     pairs = pairs[~np.isnan(pairs).any((1, 2))] if len(pairs) else pairs
@@ -67,9 +67,9 @@ def _problem_areas(checkpoint: Checkpoint, stretches: Sequence[Stretch]) -> dict
     return {f"labelled turns: AUC of {name}": auc(truths == 1, found) for name, truths, found in marked}
 
 
-def calibrate(checkpoint: Checkpoint, source: str, stretches: Sequence[Stretch]) -> None:
+def calibrate(checkpoint: Checkpoint, source: str, groups: Sequence[ExampleGroup]) -> None:
     """Platt scaling to the source's own ratings. The gain stays positive, so no order changes."""
-    examples = [example for stretch in stretches for example in stretch.examples if example.ratings]
+    examples = [example for group in groups for example in group.examples if example.ratings]
     pairs = [
         (risk[rating.text], rating.risk)
         for example, risk in zip(examples, checkpoint.logits(examples), strict=True)
@@ -90,14 +90,14 @@ def calibrate(checkpoint: Checkpoint, source: str, stretches: Sequence[Stretch])
     checkpoint.model.calibration = torch.stack([fitted[0].exp(), fitted[1]]).detach()
 
 
-def sample(held_out: Mapping[str, Sequence[Stretch]]) -> list[Case]:
+def sample(held_out: Mapping[str, Sequence[ExampleGroup]]) -> list[Case]:
     """Real contexts from every source, each with its own replies and two from elsewhere."""
     share = -(-_SAMPLE_CASES // len(held_out))
     rng = random.Random(0)
-    pools = [[example for stretch in stretches for example in stretch.examples] for stretches in held_out.values()]
+    pools = [[example for group in groups for example in group.examples] for groups in held_out.values()]
     examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
     texts = [text for example in examples for text in example.replies]
     return [
-        Case(e.context, tuple(Reply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
+        Case(e.context, tuple(RatedReply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
         for e in examples
     ]

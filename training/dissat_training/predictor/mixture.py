@@ -15,20 +15,20 @@ from dissat.errors import InputError, NotFoundError
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.catalogue import load
 from dissat_training.corpora.overlap import Overlap
-from dissat_training.corpora.records import Case, Dialogue, Reply, is_held_out
-from dissat_training.predictor.examples import Stretch, from_case, from_dialogue
+from dissat_training.corpora.records import Case, Dialogue, RatedReply, is_held_out
+from dissat_training.predictor.examples import ExampleGroup, from_case, from_dialogue
 from dissat_training.predictor.recipe import Recipe, Source
 
 _log = logging.getLogger(__name__)
-# A stretch is never split between batches.
+# A group is never split between batches.
 _MOST_TOGETHER = 8
 
 
 @dataclass
 class Mixture:
-    # Shuffled, with each stretch as often as its source's passes say.
-    train: list[Stretch] = field(default_factory=list)
-    held_out: dict[str, list[Stretch]] = field(default_factory=dict)
+    # Shuffled, with each group as often as its source's passes say.
+    train: list[ExampleGroup] = field(default_factory=list)
+    held_out: dict[str, list[ExampleGroup]] = field(default_factory=dict)
 
 
 def mix(recipe: Recipe, data: Path) -> Mixture:
@@ -44,16 +44,16 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
         kept = [record for record in records[source.name] if not any(record in guard for guard in guards)]
         held_out = mixture.held_out.setdefault(source.name, [])
         for together in _together(kept):
-            stretches = [s for record in together for s in _stretches(record, source, ratings, problems)]
+            groups = [s for record in together for s in _example_groups(record, source, ratings, problems)]
             if len(together) > 1:
-                stretches = [Stretch(source.name, tuple(dict.fromkeys(e for s in stretches for e in s.examples)))]
+                groups = [ExampleGroup(source.name, tuple(dict.fromkeys(e for s in groups for e in s.examples)))]
             if is_held_out(together[0], recipe.held_out):
-                held_out.extend(stretches)
+                held_out.extend(groups)
                 continue
-            for stretch in stretches:
-                passes = source.rated_passes if stretch.rated else source.passes
-                passes += source.problem_passes * any(example.problems for example in stretch.examples)
-                mixture.train.extend([stretch] * int(passes + rng.random()))
+            for group in groups:
+                passes = source.rated_passes if group.rated else source.passes
+                passes += source.problem_passes * any(example.problems for example in group.examples)
+                mixture.train.extend([group] * int(passes + rng.random()))
         dropped = len(records[source.name]) - len(kept)
         _log.info(
             "%s: %d conversations, after dropping %d that overlap a measured set", source.name, len(kept), dropped
@@ -96,12 +96,12 @@ def _by_context(cases: Iterable[Case], kinds: Sequence[str]) -> Iterator[Case]:
             if reply.text.strip() and (not kinds or reply.kind in kinds):
                 qualities[replace(case, replies=())][reply.text].append(reply.quality)
     for case, given in qualities.items():
-        yield replace(case, replies=tuple(Reply(text, fmean(values)) for text, values in given.items()))
+        yield replace(case, replies=tuple(RatedReply(text, fmean(values)) for text, values in given.items()))
 
 
-def _stretches(
+def _example_groups(
     record: Dialogue | Case, source: Source, ratings: dict[str, str], problems: dict[str, str]
-) -> Iterable[Stretch]:
+) -> Iterable[ExampleGroup]:
     if isinstance(record, Case):
         return [from_case(record, source.name, source.rating_weight)]
     # One digit per bot turn, from 1 (a breakdown) to 5.
@@ -110,17 +110,17 @@ def _stretches(
     return from_dialogue(record, source.name, source.rating_weight, risks, problems.get(record.key, ""))
 
 
-def deal(stretches: Iterable[Stretch], words: int, causal: bool) -> list[list[Stretch]]:
+def into_batches(groups: Iterable[ExampleGroup], words: int, causal: bool) -> list[list[ExampleGroup]]:
     """Batches of about `words` words. A causal model reads the context anew for each example."""
     if causal:
-        stretches = (replace(whole, examples=(example,)) for whole in stretches for example in whole.examples)
-    batches: list[list[Stretch]] = []
+        groups = (replace(whole, examples=(example,)) for whole in groups for example in whole.examples)
+    batches: list[list[ExampleGroup]] = []
     room = 0
-    for stretch in stretches:
+    for group in groups:
         if room <= 0:
             batches.append([])
             room = words
-        batches[-1].append(stretch)
-        texts = {text for e in stretch.examples for text in (*(turn.text for turn in e.context), *e.replies)}
+        batches[-1].append(group)
+        texts = {text for e in group.examples for text in (*(turn.text for turn in e.context), *e.replies)}
         room -= sum(text.count(" ") + 1 for text in texts)
     return batches

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dissat.scoring.packing import Layout
+from dissat.engine.packing import Layout
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.critic import Critic, Words
 from dissat_training.predictor.heads import LastStateHead, TurnHead

@@ -8,14 +8,14 @@ from pathlib import Path
 from dissat import DissatLabeller
 from dissat.storage import staged_file
 from dissat_training.corpora.records import fingerprint
-from dissat_training.predictor.examples import Example, Rating, Stretch
+from dissat_training.predictor.examples import Example, Rating, ExampleGroup
 
 _SCALE = "silver"
 
 
-def with_silver(stretches: Sequence[Stretch], weight: float, cache: Path) -> list[Stretch]:
+def with_silver(groups: Sequence[ExampleGroup], weight: float, cache: Path) -> list[ExampleGroup]:
     known: dict[str, float] = json.loads(cache.read_bytes()) if cache.is_file() else {}
-    keys = {e.answer: fingerprint([e.answer]) for stretch in stretches for e in stretch.examples if e.answer}
+    keys = {e.answer: fingerprint([e.answer]) for group in groups for e in group.examples if e.answer}
     if new := [text for text, key in keys.items() if key not in known]:
         labels = DissatLabeller().label_many(new)
         known |= {keys[text]: round(label.p_dissatisfied, 3) for text, label in zip(new, labels, strict=True)}
@@ -28,4 +28,4 @@ def with_silver(stretches: Sequence[Stretch], weight: float, cache: Path) -> lis
         silver = Rating(example.replies[0], known[keys[example.answer]], weight, _SCALE)
         return replace(example, ratings=(*example.ratings, silver))
 
-    return [replace(stretch, examples=tuple(map(labelled, stretch.examples))) for stretch in stretches]
+    return [replace(group, examples=tuple(map(labelled, group.examples))) for group in groups]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dissat.errors import InputError, NotFoundError
 from dissat.reading.records import located
-from dissat.scoring.packing import Layout
+from dissat.engine.packing import Layout
 from dissat_training.corpora.catalogue import look_up
 
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"

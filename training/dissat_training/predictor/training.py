@@ -10,7 +10,7 @@ from torch import Tensor, distributed, nn
 from transformers import set_seed
 
 from dissat.errors import InputError
-from dissat_training.backbones import freeze
+from dissat_training.backbones.pretrained import freeze
 from dissat_training.checkpoints import is_finished
 from dissat_training.corpora.catalogue import credit
 from dissat_training.loop import Schedule, claim_folder, fit
@@ -18,9 +18,9 @@ from dissat_training.predictor import held_out
 from dissat_training.predictor.batching import Batches, Collator
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
 from dissat_training.predictor.distilling import distilled
-from dissat_training.predictor.examples import PLAIN_SCALE, Stretch
+from dissat_training.predictor.examples import PLAIN_SCALE, ExampleGroup
 from dissat_training.predictor.losses import Objective
-from dissat_training.predictor.mixture import deal, mix
+from dissat_training.predictor.mixture import into_batches, mix
 from dissat_training.predictor.model import Predictor
 from dissat_training.predictor.next_turns import with_silver
 from dissat_training.predictor.recipe import Recipe, Source, read_recipe
@@ -38,12 +38,12 @@ class _Learner(nn.Module):
 
 
 def learn(
-    checkpoint: Checkpoint, stretches: Sequence[Stretch], batch_words: int, schedule: Schedule, out: Path
+    checkpoint: Checkpoint, groups: Sequence[ExampleGroup], batch_words: int, schedule: Schedule, out: Path
 ) -> bool:
     """True in the first process under torchrun."""
-    named = {r.scale for stretch in stretches for example in stretch.examples for r in example.ratings}
+    named = {r.scale for group in groups for example in group.examples for r in example.ratings}
     scales = [PLAIN_SCALE, *sorted(named - {PLAIN_SCALE})]
-    dealt = deal(stretches, batch_words, checkpoint.model.layout.causal)
+    dealt = into_batches(groups, batch_words, checkpoint.model.layout.causal)
     batches = Batches(dealt, Collator(checkpoint.packer, scales), schedule.seed)
     return fit(_Learner(checkpoint.model, len(scales)), checkpoint.model.backbone, batches, schedule, out)
 
@@ -84,7 +84,7 @@ def move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> No
         weights[name].lerp_(tensor, share)
 
 
-def _student(recipe: Recipe, stretches: Sequence[Stretch], data: Path, out: Path) -> Checkpoint:
+def _student(recipe: Recipe, groups: Sequence[ExampleGroup], data: Path, out: Path) -> Checkpoint:
     """The teacher, trained and cut down. Each stage is kept in `out`."""
     small, large = out / "state of the student", out / "state of the teacher"
     if not is_finished(small, "predictor"):
@@ -96,7 +96,7 @@ def _student(recipe: Recipe, stretches: Sequence[Stretch], data: Path, out: Path
         checkpoint.provenance.pop("held_out", None)
         if checkpoint.model.layout.causal:
             raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
-        texts = {text for stretch in stretches for example in stretch.examples for text in example.replies}
+        texts = {text for group in groups for example in group.examples for text in example.replies}
         turns, size = (
             {tokens.ids for tokens in map(checkpoint.packer.reply, texts)},
             (recipe.heads, recipe.feed_forward),

@@ -10,16 +10,16 @@ from statistics import fmean
 from transformers import set_seed
 
 from dissat import DissatLabeller, DissatScorer
-from dissat.bundle import MANIFEST, open_bundle
-from dissat.hub import locate
+from dissat.engine.bundle import MANIFEST, open_bundle
+from dissat.engine.hub import locate
 from dissat.logs.entries import LoggedConversation
 from dissat.storage import checksum, staged_folder
 from dissat_export.bundling import check_target
 from dissat_export.checks import VerificationError
 from dissat_export.predictor import export_predictor, from_bundle
-from dissat_training.backbones import DISTILGPT2
+from dissat_training.backbones.pretrained import DISTILGPT2
 from dissat_training.corpora.records import fingerprint
-from dissat_training.evaluation.judges import through
+from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs import comparison, paper, silver
 from dissat_training.from_logs.comparison import Comparison, Table
 from dissat_training.from_logs.fine_tuning import fine_tune, held_out_part, written_cases
@@ -83,7 +83,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
         outcome = Outcome(False, f"the new model failed its export checks, so {error}", tables)
     else:
         _log.info("comparing old and new on the test part")
-        judges = through(DissatScorer(old.folder)), through(DissatScorer(bundle))
+        judges = as_judge(DissatScorer(old.folder)), as_judge(DissatScorer(bundle))
         test = comparison.capped(parts.test)
         compared = comparison.compare(*judges, test, written_cases(held=True)[:_GENERAL_CASES])
         fault = _fault(compared, plan.paper)

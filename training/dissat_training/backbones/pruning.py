@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dissat.errors import InputError
-from dissat_training.backbones import keep_heads
+from dissat_training.backbones.pretrained import keep_heads
 
 _UNITS_AT_ONCE = 32
 _DAMPING = 1e-4

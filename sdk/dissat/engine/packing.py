@@ -6,13 +6,15 @@ and what it may attend to never depend on its neighbours.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
+from dissat.errors import BundleError
 from dissat.conversation import Turn
-from dissat.tokenizer import Tokenizer, Tokens
+from dissat.engine.tokenizer import Tokenizer, Tokens
 
 Ids = tuple[int, ...]
 # Newest turn first.
@@ -20,6 +22,8 @@ Context = tuple[Ids, ...]
 
 # Padded reply tokens in one run of the graph: this bounds memory for any number of candidates.
 CHUNK_SLOTS = 1024
+# The same for rows of equal length. The runtime keeps the working memory of its largest run.
+_EQUAL_SLOTS = 256
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,21 @@ class Packer:
                 break
             kept.append(tokens)
         return kept
+
+
+def packer_for(bundle: Bundle) -> Packer:
+    definition = bundle.file(TOKENIZER).read_text(encoding="utf-8")
+    try:
+        return Packer(definition, Layout(**bundle.manifest["layout"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise BundleError(f'{bundle.folder / MANIFEST} has no usable "layout": {error}') from None
+
+
+def equal_lengths(rows: Sequence[Ids], slots: int = _EQUAL_SLOTS) -> Iterator[list[Ids]]:
+    """Without padding, a vector does not depend on what else was in its batch."""
+    for length, group in groupby(sorted(set(rows), key=lambda ids: (len(ids), ids)), len):
+        same, size = list(group), max(1, slots // length)
+        yield from (same[start : start + size] for start in range(0, len(same), size))
 
 
 def chunks(replies: Sequence[Ids], slots: int = CHUNK_SLOTS) -> Iterator[list[Ids]]:

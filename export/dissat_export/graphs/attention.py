@@ -11,8 +11,8 @@ import numpy as np
 from onnx import TensorProto
 
 from dissat_export.architecture import Architecture
-from dissat_export.graph import RUNTIME_DOMAIN, Graph
-from dissat_export.precision import Precision
+from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
+from dissat_export.graphs.precision import Precision
 
 _UNSEEN = -1e4  # Fits in fp16.
 

@@ -6,9 +6,9 @@ It is built here because optimum's graphs take neither positions nor a mask betw
 from onnx import TensorProto
 
 from dissat_export.architecture import Architecture, Layer
-from dissat_export.attention import Attention
-from dissat_export.graph import RUNTIME_DOMAIN, Graph
-from dissat_export.precision import Precision
+from dissat_export.graphs.attention import Attention
+from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
+from dissat_export.graphs.precision import Precision
 
 
 class Backbone:

@@ -6,19 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dissat.bundle import read_manifest
-from dissat.cli import evaluate_own
-from dissat.cli.gates import add_report, write_report
+from dissat.engine.bundle import read_manifest
+from dissat_export.commands import evaluate_own
+from dissat_export.commands.gates import add_report, write_report
 from dissat.cli.options import Commands, add_data, add_labels, add_model, fetch_corpora
 from dissat.cli.table import print_table, print_tables
 from dissat.errors import InputError, needs_extra
-from dissat.hub import locate
+from dissat.engine.hub import locate
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
 
 if TYPE_CHECKING:
-    from dissat_training.evaluation.report import Report
+    from dissat_training.evaluation.report import Evaluation
 
 
 def register(commands: Commands) -> None:
@@ -90,7 +90,7 @@ def _monitor(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show(report: "Report", args: argparse.Namespace) -> int:
+def _show(report: "Evaluation", args: argparse.Namespace) -> int:
     write_report(args, asdict(report))
     if args.json:
         return 0

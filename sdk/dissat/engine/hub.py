@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote
 
-from dissat.bundle import MANIFEST, SHIPPED, open_bundle, read_manifest
+from dissat.engine.bundle import MANIFEST, SHIPPED, open_bundle, read_manifest
 from dissat.errors import DownloadError, InputError, InputTypeError, NotFoundError
 from dissat.storage import cache_entry, cache_folder
 

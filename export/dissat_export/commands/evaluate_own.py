@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.gates import write_report
+from dissat_export.commands.gates import write_report
 from dissat.cli.options import add_logs, add_rating_scale, given_logs, report_skipped
 from dissat.cli.table import print_table
 from dissat.errors import InputError

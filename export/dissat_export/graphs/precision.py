@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from dissat_export.graph import RUNTIME_DOMAIN, Graph
+from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
 
 # GELU never falls below -0.17, so nearly all of the 256 levels can go to positive values.
 _GELU_LOWEST = 0.17

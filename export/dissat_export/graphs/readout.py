@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from dissat.monitoring.inputs import TURN_VECTORS
-from dissat.scoring.packing import pack_together
-from dissat_export.graph import OPSET
+from dissat.engine.packing import pack_together
+from dissat_export.graphs.graph import OPSET
 from dissat_training.embedder.model import Encoder
 from dissat_training.predictor.critic import Words
 from dissat_training.predictor.model import Predictor

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from dissat_export.weights import Weights
+from dissat_export.graphs.weights import Weights
 
 # CUDA dequantizes per channel to fp16 from opset 19, and ONNX Runtime 1.20 reads IR 9.
 OPSET = 19

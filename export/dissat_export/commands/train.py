@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dissat.cli import train_monitor
+from dissat_export.commands import train_monitor
 from dissat.cli.options import (
     Commands,
     add_data,
@@ -104,7 +104,7 @@ def _from_logs(args: argparse.Namespace) -> int:
         raise InputError("LOGS fine-tune a bundle (--model); only --recipe paper starts from a --backbone")
     logs, changes = given_logs(args), _given(args, "model", "labels", "embedder")
     with needs_extra("export"):
-        from dissat_export.pipeline import Plan, improve
+        from dissat_export.workflows.from_logs import Plan, improve
         from dissat_training.from_logs.silver import PAPER_CORPORA, from_corpora
 
     if not args.logs:

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from dissat.errors import InputError, NotFoundError
-from dissat.scoring.packing import Layout
+from dissat.engine.packing import Layout
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from dissat.cli.gates import add_limits, given_limits, show_checks
+from dissat_export.commands.gates import add_limits, given_limits, show_checks
 from dissat.cli.options import Commands
 from dissat.errors import InputError, needs_extra
 from dissat.responding.local import DEFAULT_GENERATOR, cached_export

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from dissat.bundle import GRAPHS, WEIGHTS, Bundle
+from dissat.engine.bundle import GRAPHS, WEIGHTS, Bundle
 from dissat.errors import BundleError, DeviceError, InputError
 from dissat.storage import checksum
 from dissat.threads import Lock, after_fork, default_threads

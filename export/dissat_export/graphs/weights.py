@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from dissat.bundle import WEIGHTS
+from dissat.engine.bundle import WEIGHTS
 
 _ALIGNMENT = 64
 

@@ -19,7 +19,7 @@ TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
 LABELS = "labels.jsonl"
 GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
-SHIPPED = Path(__file__).parent / "models"
+SHIPPED = Path(__file__).parent.parent / "models"
 
 _LARGEST_COUNT = 1 << 16
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)

@@ -1,0 +1,1 @@
+"""The commands that train, export, verify and evaluate."""

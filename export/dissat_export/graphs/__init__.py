@@ -1,0 +1,1 @@
+"""Builds the ONNX graphs and their int8 weights."""
