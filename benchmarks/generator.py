@@ -12,12 +12,12 @@ import numpy as np
 from speed import over_rounds
 
 from dissat import ChatServer
-from dissat.engine.bundle import open_bundle
 from dissat.cli.table import print_table
 from dissat.conversation import Conversation, alternating
+from dissat.engine.bundle import open_bundle
+from dissat.engine.runtime import onnxruntime, open_session
 from dissat.responding.local import LocalGenerator, find_generator
 from dissat.responding.sampling import Sampling, sample
-from dissat.engine.runtime import onnxruntime, open_session
 from dissat.storage import cache_folder, staged_folder
 
 Sampler = Callable[[Conversation, list[int], Sampling], object]

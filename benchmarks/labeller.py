@@ -16,12 +16,12 @@ import numpy as np
 from speed import Times, over_rounds
 
 from dissat import DissatLabeller
-from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.cli.table import print_table
+from dissat.engine.bundle import SHIPPED, open_bundle
+from dissat.engine.runtime import open_session
 from dissat.labelling.embedder import Embedder
 from dissat.labelling.label_set import key_of
 from dissat.labelling.neighbours import Exact, Hnsw
-from dissat.engine.runtime import open_session
 from dissat_training.backbones.pretrained import MINILM
 from dissat_training.corpora.catalogue import load, load_utterances
 from dissat_training.corpora.records import Dialogue

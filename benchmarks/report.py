@@ -22,8 +22,8 @@ from dissat.reporting.page import page
 from dissat.reporting.study import study
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, fingerprint, is_held_out
-from dissat_training.statistics import bootstrap, spearman
 from dissat_training.predictor.recipe import DEFAULT_RECIPE
+from dissat_training.statistics import bootstrap, spearman
 
 
 def as_logs(given: Iterable[Dialogue]) -> Iterator[LoggedConversation]:

@@ -15,8 +15,8 @@ from dissat import DissatScorer
 from dissat.cli.table import print_table
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import is_held_out
-from dissat_training.statistics import bootstrap, spearman
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
+from dissat_training.statistics import bootstrap, spearman
 
 _LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ENTAILMENT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"

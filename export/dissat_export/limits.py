@@ -9,8 +9,8 @@ import numpy as np
 
 from dissat import DissatScorer
 from dissat.engine.bundle import MANIFEST, Bundle, open_bundle
-from dissat.errors import InputError
 from dissat.engine.hub import locate
+from dissat.errors import InputError
 from dissat.probes import probe
 from dissat_export.checks import Check
 from dissat_training.corpora.records import Case

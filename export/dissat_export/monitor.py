@@ -15,9 +15,9 @@ from dissat.monitoring.network import Network, encoder_bundle
 from dissat.storage import staged_folder
 from dissat_export.bundling import check_target
 from dissat_export.checks import Check, require
+from dissat_export.graphs.readout import trace
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.predictor import stored_tensors
-from dissat_export.graphs.readout import trace
 from dissat_training.monitor.checkpoint import MonitorCheckpoint, blank_monitor, load_monitor
 from dissat_training.monitor.model import MEMORY, Step, probabilities
 

@@ -11,16 +11,16 @@ from onnx import numpy_helper
 from transformers import AutoConfig
 
 from dissat.engine.bundle import GRAPHS, TOKENIZER, Bundle, open_bundle, write_manifest
-from dissat.errors import InputError
 from dissat.engine.packing import packer_for
+from dissat.errors import InputError
 from dissat.storage import staged_folder
 from dissat_export.architecture import describe
-from dissat_export.graphs.attention import CausalAttention, TurnAttention
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, require
-from dissat_export.limits import NO_LIMITS, Limits
+from dissat_export.graphs.attention import CausalAttention, TurnAttention
 from dissat_export.graphs.quantize import Activations, dequantize
 from dissat_export.graphs.readout import trace_readout
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.verify import verify
 from dissat_training.backbones.pretrained import untrained
 from dissat_training.corpora.records import Case

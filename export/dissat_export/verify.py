@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from dissat.engine.bundle import GRAPHS, Bundle
+from dissat.engine.packing import Packer, packer_for
 from dissat.engine.runtime import Session
-from dissat.engine.packing import Packer
 from dissat.scoring.runs import risks_of
-from dissat.engine.packing import packer_for
 from dissat_export.checks import Check, fp16_check
 from dissat_training.corpora.records import Case
 

@@ -9,10 +9,10 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from dissat.engine.bundle import SHIPPED, WEIGHTS, open_bundle
+from dissat.engine.runtime import REINSTALL, has_cuda, onnxruntime
 from dissat.errors import DissatError
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
-from dissat.engine.runtime import REINSTALL, has_cuda, onnxruntime
 from dissat.scoring.scorer import DissatScorer
 from dissat.storage import cache_folder
 from dissat.threads import default_threads

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.engine.bundle import MANIFEST, Bundle
 from dissat.conversation import Conversation, alternating
+from dissat.engine.bundle import MANIFEST, Bundle
+from dissat.engine.packing import packer_for
+from dissat.engine.runtime import Session
 from dissat.errors import BundleError
 from dissat.labelling.embedder import Embedder
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.responding.local import LocalGenerator
-from dissat.engine.runtime import Session
 from dissat.scoring.runs import risks_of
-from dissat.engine.packing import packer_for
 
 # Gives a row of outputs for each of several inputs.
 Probe = Callable[[], NDArray[Any]]

@@ -10,8 +10,8 @@ from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import Conversation, alternating
 from dissat.errors import InputError
-from dissat_export.graphs import quantize
 from dissat_export.checks import VerificationError
+from dissat_export.graphs import quantize
 from dissat_export.predictor import export_predictor
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.checkpoint import load_checkpoint

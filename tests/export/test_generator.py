@@ -10,11 +10,11 @@ import torch
 import transformers
 
 from dissat import DissatError, Responder
-from dissat.engine.bundle import open_bundle
 from dissat.cli import main
 from dissat.conversation import Conversation, alternating, as_messages
-from dissat.responding import local
+from dissat.engine.bundle import open_bundle
 from dissat.engine.runtime import Session
+from dissat.responding import local
 from dissat_export.generator import quantize
 from dissat_training.generator.loading import load_language_model
 

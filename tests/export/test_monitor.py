@@ -10,16 +10,16 @@ import torch
 from sklearn import metrics
 
 from dissat import DissatError, SatisfactionMonitor
-from dissat.engine.bundle import SHIPPED, open_bundle, write_manifest
 from dissat.cli import main
+from dissat.engine.bundle import SHIPPED, open_bundle, write_manifest
 from dissat.monitoring.events import event
 from dissat_export import monitor as exporting
-from dissat_training.statistics import auc, macro_f1
 from dissat_training.monitor import word_vectors
 from dissat_training.monitor.checkpoint import load_monitor
 from dissat_training.monitor.convsat import VARIANTS, ConvSat, exchanges, vocabulary
 from dissat_training.monitor.labelled import from_corpora
 from dissat_training.monitor.weak_labels import ruled, weak_labels
+from dissat_training.statistics import auc, macro_f1
 
 SAID = ["play some music", "what is the time", "tell me a story", "call my office", "read the news", "set an alarm"]
 # What goes with a good and with a bad conversation. Each bad one has one of these, and its words give nothing away.

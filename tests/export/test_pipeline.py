@@ -8,11 +8,11 @@ import torch
 from tiny_models import FILLER, FRUIT
 
 from dissat import DissatLabeller, DissatScorer, Logs
-from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.cli import main
 from dissat.conversation import alternating
-from dissat_export.workflows import from_logs as pipeline
+from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat_export.predictor import from_bundle
+from dissat_export.workflows import from_logs as pipeline
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.from_logs import fine_tuning, paper, silver

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dissat import DissatError, Logs, doctor, limits
-from dissat.engine.bundle import open_bundle, read_manifest
 from dissat.cli import main
+from dissat.engine.bundle import open_bundle, read_manifest
 from dissat.probes import probe
 from dissat.storage import cache_entry, staged_file
 

@@ -6,8 +6,8 @@ from importlib import metadata
 import pytest
 
 from dissat import DissatScorer
-from dissat.errors import DeviceError
 from dissat.engine.runtime import onnxruntime
+from dissat.errors import DeviceError
 
 HAS_CUDA_WHEEL = "CUDAExecutionProvider" in onnxruntime().get_available_providers()
 without_cuda = pytest.mark.skipif(HAS_CUDA_WHEEL, reason="tests what happens without the GPU wheel")

@@ -12,12 +12,12 @@ from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import alternating
 from dissat.errors import InputError
+from dissat_training.backbones.pruning import pruned
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.records import Case, Dialogue, RatedReply
 from dissat_training.predictor.checkpoint import from_backbone, load_checkpoint
 from dissat_training.predictor.examples import from_dialogue
 from dissat_training.predictor.mixture import mix
-from dissat_training.backbones.pruning import pruned
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import train_predictor
 from dissat_training.predictor.unpadded import unpadded_states

@@ -6,16 +6,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dissat.engine.bundle import read_manifest
-from dissat_export.commands import evaluate_own
-from dissat_export.commands.gates import add_report, write_report
 from dissat.cli.options import Commands, add_data, add_labels, add_model, fetch_corpora
 from dissat.cli.table import print_table, print_tables
-from dissat.errors import InputError, needs_extra
+from dissat.engine.bundle import read_manifest
 from dissat.engine.hub import locate
+from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
+from dissat_export.commands import evaluate_own
+from dissat_export.commands.gates import add_report, write_report
 
 if TYPE_CHECKING:
     from dissat_training.evaluation.report import Evaluation

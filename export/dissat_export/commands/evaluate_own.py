@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dissat_export.commands.gates import write_report
 from dissat.cli.options import add_logs, add_rating_scale, given_logs, report_skipped
 from dissat.cli.table import print_table
 from dissat.errors import InputError
@@ -14,6 +13,7 @@ from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
 from dissat.storage import check_writable
+from dissat_export.commands.gates import write_report
 from dissat_training.corpora.cases import own_cases
 from dissat_training.evaluation import own
 

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from dissat_export.commands.gates import add_limits, given_limits, show_checks
 from dissat.cli.options import Commands
 from dissat.errors import InputError, needs_extra
 from dissat.responding.local import DEFAULT_GENERATOR, cached_export
 from dissat_export.checks import VerificationError
+from dissat_export.commands.gates import add_limits, given_limits, show_checks
 
 _ON_A_MISS = "Exits with 1, and writes no bundle, if a check is missed; with 2 on an error."
 _COMMANDS = {"predictor": "rank", "embedder": "label", "generator": "chat", "monitor": "monitor"}

@@ -8,7 +8,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dissat_export.commands import train_monitor
 from dissat.cli.options import (
     Commands,
     add_data,
@@ -22,6 +21,7 @@ from dissat.cli.options import (
 )
 from dissat.cli.table import print_table, print_tables
 from dissat.errors import InputError, needs_extra
+from dissat_export.commands import train_monitor
 
 _PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
 with 1. Without, trains a checkpoint by a recipe. Run it again to resume."""

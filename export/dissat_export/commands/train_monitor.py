@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dissat.engine.bundle import open_bundle
 from dissat.cli.options import add_labels, add_rating_scale, fetch_corpora, given_logs, report_skipped
 from dissat.cli.table import print_tables
-from dissat.errors import InputError, needs_extra
+from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
+from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
 
 DESCRIPTION = """With rated LOGS, fine-tunes the shipped monitor on them. Without, fits a new one to a scorer, on the

@@ -2,11 +2,11 @@
 
 import argparse
 
-from dissat.engine.bundle import open_bundle, read_manifest
-from dissat_export.commands.gates import add_limits, given_limits, show_checks
 from dissat.cli.options import Commands
-from dissat.errors import InputError
+from dissat.engine.bundle import open_bundle, read_manifest
 from dissat.engine.hub import locate
+from dissat.errors import InputError
+from dissat_export.commands.gates import add_limits, given_limits, show_checks
 from dissat_export.inspection import inspect
 
 _DESCRIPTION = "Needs no torch. Exits with 1 if a check is missed, and with 2 if the bundle is damaged."

@@ -17,8 +17,8 @@ from dissat_export.generator import verify
 from dissat_export.generator.graph import generator_graph
 from dissat_export.generator.parts import check_supported, parts_of
 from dissat_export.generator.quantize import inputs_seen, largest_product, quantize
-from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.graphs.weights import Weights
+from dissat_export.limits import NO_LIMITS, Limits
 from dissat_training.corpora.records import Case
 from dissat_training.from_logs.fine_tuning import written_cases
 from dissat_training.generator.loading import Language, load_language_model, provenance

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from dissat.engine.bundle import Bundle
 from dissat.conversation import Conversation
+from dissat.engine.bundle import Bundle
+from dissat.engine.runtime import Session
 from dissat.responding.local import LocalGenerator
 from dissat.responding.prompt import Prompter
-from dissat.engine.runtime import Session
 from dissat_export.checks import Check
 from dissat_training.corpora.records import Case
 

@@ -7,8 +7,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from dissat.monitoring.inputs import TURN_VECTORS
 from dissat.engine.packing import pack_together
+from dissat.monitoring.inputs import TURN_VECTORS
 from dissat_export.graphs.graph import OPSET
 from dissat_training.embedder.model import Encoder
 from dissat_training.predictor.critic import Words

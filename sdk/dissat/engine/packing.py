@@ -11,10 +11,10 @@ from itertools import chain, groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
-from dissat.errors import BundleError
 from dissat.conversation import Turn
+from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
 from dissat.engine.tokenizer import Tokenizer, Tokens
+from dissat.errors import BundleError
 
 Ids = tuple[int, ...]
 # Newest turn first.

@@ -1,16 +1,14 @@
 """Utterances to unit vectors."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, WEIGHTS, Bundle
-from dissat.errors import BundleError
+from dissat.engine.packing import Ids, equal_lengths, pack, packer_for
 from dissat.engine.runtime import Session
-from dissat.engine.packing import equal_lengths, Ids, pack
-from dissat.engine.packing import packer_for
+from dissat.errors import BundleError
 
 Vectors = NDArray[np.float32]
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from dissat.batches import batched
 from dissat.engine.bundle import LABELS, open_bundle
-from dissat.errors import InputError, InputTypeError
 from dissat.engine.hub import locate
+from dissat.engine.runtime import Device, open_session
+from dissat.errors import InputError, InputTypeError
 from dissat.labelling.embedder import Embedder
 from dissat.labelling.label_set import ANY, TYPES, Entry, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
 from dissat.labelling.patterns import matching_types
-from dissat.engine.runtime import Device, open_session
 from dissat.threads import Lock, in_thread
 
 # From here up, a probability is a yes.

@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, Bundle
+from dissat.engine.packing import Ids, equal_lengths, pack_together, packer_for
+from dissat.engine.runtime import Session
 from dissat.errors import BundleError
-from dissat.engine.packing import equal_lengths
 from dissat.labelling.label_set import TYPES
 from dissat.labelling.labeller import Label
 from dissat.monitoring.features import FEATURES
-from dissat.engine.runtime import Session
-from dissat.engine.packing import Ids, pack_together
-from dissat.engine.packing import packer_for
 
 STEP_GRAPH = "step.onnx"
 TURN_VECTORS = "turn_vectors"

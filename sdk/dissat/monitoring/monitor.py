@@ -8,8 +8,9 @@ from numbers import Real
 from typing import Any
 
 from dissat.engine.bundle import open_bundle
-from dissat.errors import InputError, InputTypeError
 from dissat.engine.hub import locate
+from dissat.engine.runtime import Device
+from dissat.errors import InputError, InputTypeError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.events import Event, event, events_of, joined
 from dissat.monitoring.network import Network
@@ -18,7 +19,6 @@ from dissat.monitoring.readings import Assessment, Reading
 from dissat.reading.messages import read_conversation, read_turn
 from dissat.reading.records import located, parse
 from dissat.reading.roles import Roles
-from dissat.engine.runtime import Device
 from dissat.threads import Lock, in_thread
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle, open_bundle, read_manifest
+from dissat.engine.runtime import Device, Session, open_session
 from dissat.errors import BundleError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.events import Event
 from dissat.monitoring.features import Tally
 from dissat.monitoring.inputs import STEP_GRAPH, TurnEncoder, label_vector
-from dissat.engine.runtime import Device, Session, open_session
 
 Floats = NDArray[np.float32]
 

@@ -4,14 +4,14 @@ import logging
 import os
 from pathlib import Path
 
-from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
 from dissat.conversation import Conversation
-from dissat.errors import BundleError, DownloadError, InputError, MissingExtraError
+from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
 from dissat.engine.hub import locate
+from dissat.engine.runtime import Session
+from dissat.errors import BundleError, DownloadError, InputError, MissingExtraError
 from dissat.responding.decoder import Decoder
 from dissat.responding.prompt import Prompter, Template
 from dissat.responding.sampling import Sample, Sampling, sample
-from dissat.engine.runtime import Session
 from dissat.storage import cache_entry, cache_folder
 
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"

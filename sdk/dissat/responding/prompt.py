@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dissat.conversation import Conversation
-from dissat.normalising import clipped
 from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, compiled
+from dissat.normalising import clipped
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

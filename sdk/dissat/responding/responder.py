@@ -10,8 +10,9 @@ from itertools import islice
 from numbers import Real
 from typing import Any, Literal, Protocol
 
-from dissat.engine.bundle import open_bundle
 from dissat.conversation import Conversation, as_messages
+from dissat.engine.bundle import open_bundle
+from dissat.engine.runtime import Device, open_session
 from dissat.errors import InputError, InputTypeError
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.reading.messages import read_candidates, read_conversation
@@ -22,7 +23,6 @@ from dissat.responding.local import LocalGenerator, find_generator
 from dissat.responding.remote import ChatServer
 from dissat.responding.sampling import Sample, Sampling, whole_sentences
 from dissat.responding.strategies import STRATEGIES, Candidate, Strategy, choose, few_questions
-from dissat.engine.runtime import Device, open_session
 from dissat.scoring.scorer import DissatScorer
 from dissat.threads import in_own_thread, in_thread, on_callers_loop
 

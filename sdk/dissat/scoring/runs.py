@@ -6,8 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from dissat.conversation import Turn
-from dissat.engine.runtime import Session
 from dissat.engine.packing import CHUNK_SLOTS, Context, Ids, Layout, Packer, chunks, pack_together
+from dissat.engine.runtime import Session
 from dissat.scoring.problems import PROBLEMS
 
 # Each context is compared with each reply of its run, so the work on pairs grows with the square of this.

@@ -8,19 +8,19 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from dissat.batches import batched
-from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle, open_bundle
 from dissat.conversation import Turn
-from dissat.errors import BundleError, InputError, InputTypeError
+from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
+from dissat.engine.packing import Context, Ids, packer_for
+from dissat.engine.runtime import Device, open_session
+from dissat.engine.tokenizer import Tokens
+from dissat.errors import InputError, InputTypeError
 from dissat.reading.messages import Candidate, read_candidates, read_conversation
 from dissat.reading.records import located
 from dissat.reading.roles import Roles
-from dissat.engine.runtime import Device, open_session
 from dissat.scoring import repeats
-from dissat.engine.packing import packer_for, Context, Ids, Layout, Packer
 from dissat.scoring.runs import Verdict, run_packed
 from dissat.threads import in_thread
-from dissat.engine.tokenizer import Tokens
 
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
-from dissat.engine import bundle
 from dissat.cli import main
+from dissat.engine import bundle
 from dissat.labelling import label_set
 from dissat.monitoring import progress
 

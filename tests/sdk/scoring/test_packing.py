@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.conversation import Turn, alternating
-from dissat.engine.packing import chunks, pack
-from dissat.engine.packing import packer_for
+from dissat.engine.bundle import SHIPPED, open_bundle
+from dissat.engine.packing import chunks, pack, packer_for
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 99), min_size=1, max_size=30).map(tuple), min_size=1, max_size=12)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from dissat.errors import InputError, NotFoundError
 from dissat.engine.packing import Layout
+from dissat.errors import InputError, NotFoundError
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"

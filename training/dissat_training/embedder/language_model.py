@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dissat.conversation import Turn
-from dissat.errors import InputError
 from dissat.engine.packing import Packer
+from dissat.errors import InputError
 from dissat_training.embedder.model import Encoder
 from dissat_training.precision import mixed_precision
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dissat.engine.bundle import LABELS
-from dissat.labelling.label_set import LabelSet, read_label_set, write_label_set
 from dissat.engine.packing import Ids, Layout, Packer, chunks
+from dissat.labelling.label_set import LabelSet, read_label_set, write_label_set
 from dissat_training.checkpoints import save_model, saved_model
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded

@@ -11,8 +11,8 @@ from typing import Any
 from torch import nn
 from transformers import set_seed
 
-from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.conversation import Turn
+from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.errors import InputError
 from dissat.labelling.label_set import Entry, read_label_set
 from dissat_training.backbones.pretrained import DISTILGPT2, MINILM, freeze, load_pretrained

@@ -36,7 +36,9 @@ def labeller_splits(names: Sequence[str] | None, validation: bool, data: Path) -
     return [f"{name}:{_VALIDATION[name] if validation else 'test'}" for name in names]
 
 
-def evaluate_labeller(labeller: DissatLabeller, data: Path, splits: Sequence[str], baselines: bool = True) -> Evaluation:
+def evaluate_labeller(
+    labeller: DissatLabeller, data: Path, splits: Sequence[str], baselines: bool = True
+) -> Evaluation:
     def ours(texts: Sequence[str]) -> Guesses:
         return [label.types | {"dissatisfied": label.p_dissatisfied} for label in labeller.label_many(texts)]
 

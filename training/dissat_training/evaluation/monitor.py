@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from dissat import DissatLabeller, Reading, SatisfactionMonitor
 from dissat.errors import InputError
-from dissat_training.statistics import auc, best_threshold, bootstrap, f1, macro_f1
 from dissat_training.from_logs.comparison import Table
 from dissat_training.monitor.labelled import RATED_CORPORA, Labelled, from_corpora
+from dissat_training.statistics import auc, best_threshold, bootstrap, f1, macro_f1
 
 _SPLITS = {"dbdc3": "dbdc3:eval", **{name: name for name in (*RATED_CORPORA, "uss")}}
 

@@ -14,8 +14,8 @@ from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
 from dissat_training.corpora.records import LOW_RATING, Case, RatedReply
 from dissat_training.evaluation.judges import as_judge
-from dissat_training.statistics import Estimate, auc, bootstrap, pair_outcomes
 from dissat_training.from_logs.silver import Judged, with_verdicts
+from dissat_training.statistics import Estimate, auc, bootstrap, pair_outcomes
 
 # This counts as worse even within chance, so that a few cases can still fail a model.
 _LARGE_DROP = 0.03
@@ -110,7 +110,8 @@ def on_logs(
 
 def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list[float]:
     return [
-        row[0] for row in as_judge(scorer)([Case(judged.turns[:i], (RatedReply(judged.turns[i].text, 0),)) for i in replies])
+        row[0]
+        for row in as_judge(scorer)([Case(judged.turns[:i], (RatedReply(judged.turns[i].text, 0),)) for i in replies])
     ]
 
 

@@ -14,9 +14,9 @@ from dissat.scoring.problems import PROBLEMS
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, is_held_out
 from dissat_training.evaluation.measures import Figure
-from dissat_training.statistics import auc, bootstrap
 from dissat_training.evaluation.stress import HELD_OUT
 from dissat_training.predictor import faults
+from dissat_training.statistics import auc, bootstrap
 
 LABELLED = ("dstc9", "ji2022", "convai2017", "dbdc3:dev", "ieval")
 

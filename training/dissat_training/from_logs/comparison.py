@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from dissat.labelling.label_set import PAPER_TYPES
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.evaluation.measures import Judge
-from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 from dissat_training.from_logs.silver import Judged
+from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 
 _CONTEXT_TURNS = 32
 _MOST_REPLIES = 3000

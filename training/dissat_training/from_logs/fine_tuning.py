@@ -14,7 +14,7 @@ from dissat_training.from_logs.silver import Judged, Split
 from dissat_training.loop import Schedule
 from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import Checkpoint
-from dissat_training.predictor.examples import Rating, ExampleGroup, from_case, from_dialogue
+from dissat_training.predictor.examples import ExampleGroup, Rating, from_case, from_dialogue
 from dissat_training.predictor.mixture import into_batches
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import learn

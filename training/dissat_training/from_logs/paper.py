@@ -12,8 +12,8 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from dissat.errors import InputError
 from dissat.engine.packing import Ids, Packer
+from dissat.errors import InputError
 from dissat_training.backbones.pretrained import freeze
 from dissat_training.from_logs.silver import Judged
 from dissat_training.loop import Schedule, fit

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from dissat import DissatLabeller
 from dissat.engine.bundle import Bundle, open_bundle, read_manifest
+from dissat.engine.runtime import open_session
 from dissat.monitoring.events import Event, event
 from dissat.monitoring.inputs import TurnEncoder
-from dissat.engine.runtime import open_session
 from dissat_training.checkpoints import save_weights, saved_weights
 from dissat_training.monitor.examples import describe
 from dissat_training.monitor.model import Monitor

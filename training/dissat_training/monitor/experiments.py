@@ -18,7 +18,6 @@ from transformers import set_seed
 from dissat.errors import InputError
 from dissat.storage import staged_file
 from dissat_training.backbones.pretrained import MINILM
-from dissat_training.statistics import f1, macro_f1
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import claim_folder
 from dissat_training.monitor import word_vectors
@@ -26,6 +25,7 @@ from dissat_training.monitor.convsat import VARIANTS, ConvSat, Exchanges, exchan
 from dissat_training.monitor.importance import feature_importance
 from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
 from dissat_training.monitor.weak_labels import imputed, weak_labels
+from dissat_training.statistics import f1, macro_f1
 
 _log = logging.getLogger(__name__)
 _BATCH = 8

@@ -17,13 +17,13 @@ from transformers import set_seed
 from dissat import DissatLabeller
 from dissat.engine.bundle import WEIGHTS
 from dissat.errors import InputError
-from dissat_training.statistics import auc, best_threshold, bootstrap
 from dissat_training.from_logs.comparison import Table
 from dissat_training.loop import Schedule, claim_folder, fit
 from dissat_training.monitor.checkpoint import MonitorCheckpoint
 from dissat_training.monitor.examples import Example, example
 from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
+from dissat_training.statistics import auc, best_threshold, bootstrap
 
 _log = logging.getLogger(__name__)
 _BATCH = 32

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dissat.errors import InputError, NotFoundError
 from dissat.engine.tokenizer import compiled
+from dissat.errors import InputError, NotFoundError
 from dissat_training.backbones.pretrained import load_pretrained
 
 

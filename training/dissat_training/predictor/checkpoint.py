@@ -79,7 +79,9 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         model = Predictor(saved.backbone, Layout(**saved.description["layout"]), "critic.key.weight" in saved.weights)
         model.load_state_dict(saved.weights)
         sample = [
-            Case(tuple(Turn(**turn) for turn in case["context"]), tuple(RatedReply(**reply) for reply in case["replies"]))
+            Case(
+                tuple(Turn(**turn) for turn in case["context"]), tuple(RatedReply(**reply) for reply in case["replies"])
+            )
             for case in json.loads((folder / _SAMPLE).read_bytes())
         ]
         return Checkpoint(model.eval(), saved.tokenizer, saved.description["provenance"], sample)

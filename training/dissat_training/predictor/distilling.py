@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from dissat.engine.packing import Ids, chunks
 from dissat_training.backbones.pretrained import freeze
+from dissat_training.backbones.pruning import pruned
 from dissat_training.loop import Schedule, fit
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded
 from dissat_training.predictor.model import form_layer
-from dissat_training.backbones.pruning import pruned
 
 _BLOCK_SLOTS = 512
 _BLOCKS_PER_STEP = 2

@@ -13,10 +13,10 @@ from torch.nn import functional
 from dissat.errors import InputError
 from dissat.scoring.problems import PROBLEMS
 from dissat_training.corpora.records import Case, RatedReply
-from dissat_training.statistics import auc, spearman
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import PLAIN_SCALE, Example, ExampleGroup
 from dissat_training.predictor.spoiling import TRUSTED
+from dissat_training.statistics import auc, spearman
 
 _EXAMPLES_PER_SOURCE = 500
 _RANDOM_REPLIES = 4

@@ -8,7 +8,7 @@ from pathlib import Path
 from dissat import DissatLabeller
 from dissat.storage import staged_file
 from dissat_training.corpora.records import fingerprint
-from dissat_training.predictor.examples import Example, Rating, ExampleGroup
+from dissat_training.predictor.examples import Example, ExampleGroup, Rating
 
 _SCALE = "silver"
 
