@@ -13,6 +13,7 @@ from dissat.errors import DissatError, InputError, NotFoundError, WriteError, Wr
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_LOCK_SECONDS = 60
 _OTHER_CACHE = "; set DISSAT_CACHE to a folder that can be written"
 
 
@@ -77,6 +78,30 @@ def staged_file(target: Path) -> Iterator[Path]:
         finally:
             with suppress(OSError):
                 staging.unlink()
+
+
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """Keep other threads and processes out while `target` is read, merged and written again. Not re-entrant.
+
+    Raises:
+        WriteError: The folder cannot be written, or another process has held the lock for a minute.
+    """
+    from filelock import FileLock, Timeout  # Imported here because it loads asyncio, which slows `import dissat`.
+
+    with _writing(target := target.resolve()) as staging:
+        # The lock is a file of its own, as saving replaces `target`. Anyone who shares the folder may open it.
+        lock = FileLock(target.with_name(f".{target.name[:100]}.lock"), _LOCK_SECONDS, mode=0o666)
+        staging.touch()  # A read-only folder is an error now, and not after the wait.
+        staging.unlink()
+        try:
+            lock.acquire()
+        except Timeout:
+            raise WriteError(f"cannot write {target}: another process has held it for {_LOCK_SECONDS} s") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
