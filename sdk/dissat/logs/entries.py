@@ -12,9 +12,12 @@ from dissat.limits import MAX_NESTING
 from dissat.logs.details import DetailReader, Details, combined, is_absent
 from dissat.logs.fields import WEAK_IDS, Fields, plain
 from dissat.logs.rows import Message
+from dissat.reading import content
+from dissat.reading.assembly import assemble
 from dissat.reading.containers import holds_messages, messages_in
-from dissat.reading.content import field, has_body, is_machinery, spoken_text, unwrapped
-from dissat.reading.messages import Said, assemble, is_pair, read_message, restarts
+from dissat.reading.content import spoken_text
+from dissat.reading.objects import field, has_body
+from dissat.reading.parser import is_pair, read_message, wrapped
 from dissat.reading.roles import Roles
 
 _LISTS_OF_CONVERSATIONS = ("conversations", "dialogues", "chats", "sessions", "data", "logs", "items", "results")
@@ -49,7 +52,7 @@ class Part(NamedTuple):
 
 def logged(whole: Whole, file: str, number: int) -> LoggedConversation:
     messages = whole.messages
-    conversation = assemble([Said(m.speaker, m.text, i) for i, m in enumerate(messages)], whole.prompt)
+    conversation = assemble([(i, m.said) for i, m in enumerate(messages)], whole.prompt)
     starts = [turn.place for turn in conversation.turns]
     spans = zip(starts, [*starts[1:], len(messages)], strict=False)
     details = tuple(messages[a].details if b == a + 1 else combined(m.details for m in messages[a:b]) for a, b in spans)
@@ -61,7 +64,9 @@ def logged(whole: Whole, file: str, number: int) -> LoggedConversation:
     lines = tuple(messages[start].line for start in starts)
     name = str(number) if whole.id is None else whole.id
     overall = combined((whole.details, from_turns))
-    return LoggedConversation(conversation.turns, conversation.system, name, file, lines, details, overall)
+    return LoggedConversation(
+        conversation.turns, conversation.system, name, file, lines, details, overall, tools=conversation.tools
+    )
 
 
 def _is_conversation(item: Any) -> bool:
@@ -113,12 +118,18 @@ class EntryReader:
         return None if value is None or not str(value).strip() else str(value).strip()
 
     def whole(self, record: Any, line: int, name: str | None = None) -> Iterator[Whole]:
-        items, prompt = messages_in(record)
+        items, prompt, _ = messages_in(record)
         flat, names = self._named(record, words=False) if isinstance(record, Mapping) else ({}, {})
         name, details = self._id(flat, names) or name, self._details(flat, names)
         if items and all(isinstance(item, str) for item in items):
             items = [("user" if (len(items) - i) % 2 else "bot", text) for i, text in enumerate(items)]
-        runs = [list(run) for restart, run in groupby(enumerate(items), lambda pair: restarts(pair[1])) if not restart]
+        runs = [
+            list(run)
+            for restart, run in groupby(
+                enumerate(items), lambda pair: field(pair[1], "event") in ("restart", "session_started")
+            )
+            if not restart
+        ]
         for count, run in enumerate(runs, 1):
             messages = []
             for place, item in run:
@@ -138,43 +149,48 @@ class EntryReader:
         if (
             names.keys().isdisjoint(("role", "bot"))
             and record.keys().isdisjoint(("event", "parts"))
-            and unwrapped(record) is record
+            and not wrapped(record)
         ):
             return Whole(name, messages)  # Users' words alone, which would otherwise be joined into one turn.
         return Part(name, messages, weak and "user" not in names)
 
     def _messages(self, item: Any, line: int) -> list[Message]:
         if not isinstance(item, Mapping):
-            return [Message(*read_message(item, self._roles), line, Details())]
+            return [Message(m, line, Details()) for m in read_message(item, self._roles)]
         record, names = self._named(item)
         details = self._details(record, names)
-        if "event" in item or is_machinery(item) or unwrapped(item) is not item:
-            return [Message(*read_message(item, self._roles), line, details)]
+        if (
+            "event" in item
+            or wrapped(item)
+            or ("role" in item and ("content" in item or "parts" in item))
+            or ("type" in item and "text" not in item)
+        ):
+            return [Message(m, line, details) for m in read_message(item, self._roles)]
         if "role" not in names and not names.keys().isdisjoint(("user", "bot")):
             user = details._replace(thumbs=None, rating=None, latency=None) if "bot" in names else details
             bot = details._replace(asr_confidence=None, topic_accepted=None)
             return [
-                Message("user", self._words(record, names, "user"), line, user),
-                Message("bot", self._words(record, names, "bot"), line, bot),
+                Message(content.Message("user", self._words(record, names, "user")), line, user),
+                Message(content.Message("bot", self._words(record, names, "bot")), line, bot),
             ]
         if "text" in names and "role" not in names and "parts" not in item:
             if item.keys() <= {"", *names.values()}:
-                return [Message("user", self._words(record, names, "text"), line, details)]
+                return [Message(content.Message("user", self._words(record, names, "text")), line, details)]
             raise InputError(
                 f"found no role among {', '.join(item)}; name it with --column role=NAME, "
                 f"or give --column user={names['text']} if it is all the users' words"
             )
         if "text" in names and "role" in names:
             role = record[names["role"]]
-            if is_absent(role := field(role, "role", role)):
+            if is_absent(role := field(role, "role") or role):
                 raise InputError(f'"{names["role"]}" is empty')
             speaker = self._roles.speaker(str(role))
-            text = "" if speaker == "tool" else self._words(record, names, "text") or spoken_text(item)
-            return [Message(speaker, text, line, details)]
-        return [Message(*read_message(item, self._roles), line, details)]
+            text = self._words(record, names, "text") or spoken_text(item)
+            return [Message(content.Message(speaker, text), line, details)]
+        return [Message(m, line, details) for m in read_message(item, self._roles)]
 
     def _words(self, record: Mapping[str, Any], names: Mapping[str, str], kind: str) -> str:
         value = record.get(names.get(kind, ""))
         if isinstance(value, int | float):  # A spreadsheet or pandas has been at it.
             return "" if value != value else str(value)
-        return spoken_text({"content": value})
+        return spoken_text(value)

@@ -17,7 +17,8 @@ from dissat.logs.json_stream import JsonStream
 from dissat.logs.rows import Message, Rows
 from dissat.logs.tables import find_header, table_rows
 from dissat.logs.transcripts import check_speakers, speaker_names, transcript_conversations
-from dissat.reading.messages import is_pair
+from dissat.reading import content as parts
+from dissat.reading.parser import is_pair
 from dissat.reading.records import STANDARD_INPUT, check_text, lines_of, located, name_of, opened, parse
 from dissat.reading.roles import Roles
 
@@ -160,7 +161,7 @@ class Logs:
                 with self._record(name, number):
                     check_text(said := "".join(text).strip())
                     when = details({"time": time}, {"time": "time"}) if time else Details()
-                    messages.append(Message(self._roles.speaker(role), said, number, when))
+                    messages.append(Message(parts.Message(self._roles.speaker(role), said), number, when))
             yield Whole(None, messages)
 
 

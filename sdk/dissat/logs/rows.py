@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from dissat.errors import WriteError
 from dissat.logs.details import Details
-from dissat.reading.roles import Speaker
+from dissat.reading import content
 
 
 class Message(NamedTuple):
-    speaker: Speaker
-    text: str
+    said: content.Message
     line: int
     details: Details
 
@@ -34,7 +33,7 @@ class Rows:
         self._records += 1
         self._ids_may_be_of_messages &= weak_id
         key = None if conversation is None else conversation.encode(errors="surrogatepass")
-        rows = [(key, self._records, marshal.dumps((*m[:3], tuple(m.details)))) for m in messages]
+        rows = [(key, self._records, marshal.dumps((tuple(m.said), m.line, tuple(m.details)))) for m in messages]
         with self._on_disk():
             self._store.executemany("insert into rows values (?, ?, ?)", rows)
 
@@ -55,7 +54,9 @@ class Rows:
                 "select conversation, message from rows order by min(rowid) over (partition by conversation), rowid"
             )
         for key, group in groupby(rows, key=lambda row: row[0]):
-            messages = [Message(s, t, n, Details(*d)) for s, t, n, d in (marshal.loads(row[1]) for row in group)]
+            messages = [
+                Message(content.Message(*s), n, Details(*d)) for s, n, d in (marshal.loads(row[1]) for row in group)
+            ]
             if all(message.details.time is not None for message in messages):
                 messages.sort(key=lambda message: message.details.time or 0)
             yield None if key is None else key.decode(errors="surrogatepass"), messages

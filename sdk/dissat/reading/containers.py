@@ -1,68 +1,109 @@
-"""Finds the list of messages in a request body, a Rasa tracker or a ChatGPT export."""
+"""Finds the list of messages in a request's body, a framework's history or a product's export."""
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
 
 from dissat.errors import InputError, InputTypeError, LimitError
 from dissat.limits import MAX_NESTING
-from dissat.reading.content import field, has_body, spoken_text, unwrapped
+from dissat.reading.content import spoken_text
+from dissat.reading.exports import export_of
+from dissat.reading.objects import Keyed, has_body, is_frame, keyed
+from dissat.reading.parser import wrapped
 
-_MESSAGE_LISTS = (
-    "messages", "contents", "conversations", "turns", "events", "conversation", "dialogue", "history", "input",
+# Of several, the first that holds anything is read.
+MESSAGE_LISTS = (
+    "messages", "contents", "conversations", "turns", "events", "conversation", "dialogue", "history", "chat_history",
+    "input", "items", "steps", "traj",
 )  # fmt: skip
-_PROMPTS = ("system", "instructions", "system_instruction", "systemInstruction")
+# Beside a history, the user's newest message.
+NEWEST = ("message", "input", "prompt", "query", "question", "user_input", "user_message", "instruction")
+_PROMPTS = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
+# The Agents SDK's result, Pydantic AI's, Pipecat's context, LlamaIndex's memory and Gemini's chat.
+_HISTORY_METHODS = ("to_input_list", "all_messages", "get_messages", "get_all", "get_history")
 
 
-def messages_in(source: Any) -> tuple[list[Any] | tuple[Any, ...], str | None]:
-    """The messages, and the system prompt if it stands beside them."""
-    prompt = None
+class History(NamedTuple):
+    messages: Sequence[Any]
+    # The system prompt, if it stands beside the messages.
+    prompt: str | None = None
+    # The key, or the product, that they were found by.
+    found_by: str = ""
+
+
+def messages_in(source: Any) -> History:
+    prompt, found_by = None, ""
     for _ in range(MAX_NESTING):
         if isinstance(source, list | tuple):
-            return source, prompt
+            return History(source, prompt, found_by)
         if isinstance(source, str):
-            return [source], prompt
-        if isinstance(field(source, "mapping"), Mapping):
-            return _current_branch(source), prompt
-        inner = next((found for name in _MESSAGE_LISTS if (found := field(source, name)) is not None), None)
-        if inner is None:
-            return _bare(source), prompt
-        prompt = prompt or spoken_text({"content": [field(source, name) for name in _PROMPTS]}) or None
-        source = inner
+            return History([source], prompt, found_by)
+        if is_frame(source):
+            raise InputTypeError("the conversation is a whole table; pass one conversation of Logs(table), or a column")
+        item = keyed(source)
+        if export := export_of(item):
+            return History(export.read(item), prompt, export.name)
+        if method := next((name for name in _HISTORY_METHODS if hasattr(type(source), name)), None):
+            source = getattr(source, method)()
+            continue
+        if (key := _key_of_messages(item)) is None:
+            return History(_bare(source), prompt, found_by)
+        prompt = prompt or _prompt(item)
+        source, found_by = _with_newest(item, key), key
     raise LimitError(f"the conversation is nested more than {MAX_NESTING} deep (MAX_NESTING)")
 
 
-def holds_messages(record: Mapping[str, Any]) -> bool:
+def holds_messages(record: Mapping[str, Any], depth: int = 0) -> bool:
     """Whether a record of a log is a conversation, rather than one of its messages."""
-    inner = [record, *(value for name in _MESSAGE_LISTS if isinstance(value := record.get(name), Mapping))]
-    return any("mapping" in each or any(isinstance(each.get(name), list) for name in _MESSAGE_LISTS) for each in inner)
+    if export_of(record):
+        return True
+    if "role" in record:
+        return False
+    values = [record[name] for name in MESSAGE_LISTS if name in record]
+    return any(
+        isinstance(v, list) or (depth < 2 and isinstance(v, dict) and holds_messages(v, depth + 1)) for v in values
+    )
+
+
+def _key_of_messages(item: Keyed) -> str | None:
+    present = {name: value for name in MESSAGE_LISTS if (value := item.get(name)) is not None}
+    if "input" in present or "model" in item:  # In a body for OpenAI's Responses, this one is an id.
+        conversation = present.get("conversation")
+        if isinstance(conversation, str) or (isinstance(conversation, Mapping) and not holds_messages(conversation)):
+            del present["conversation"]
+
+    def standing(name: str) -> int:
+        value = present[name]
+        if isinstance(value, list | tuple):
+            return 0 if value else 3
+        return 2 if isinstance(value, str) else 4 if isinstance(value, int | float) else 1
+
+    return min(present, key=standing, default=None)
+
+
+def _prompt(item: Keyed) -> str | None:
+    given = [item.get(name) for name in _PROMPTS] + [keyed(item.get("config")).get("system_instruction")]
+    return spoken_text([part for part in given if not isinstance(part, int | float)]) or None
+
+
+def _with_newest(item: Keyed, key: str) -> Any:
+    messages = item.get(key)
+    if key not in ("history", "chat_history") or not isinstance(messages, list | tuple):
+        return messages
+    newest = next((value for name in NEWEST if (value := item.get(name))), None)
+    if newest is None:
+        return messages
+    if isinstance(newest, str) and not (messages and isinstance(messages[-1], str)):
+        newest = {"role": "user", "content": newest}
+    added = newest if isinstance(newest, list) else [newest]
+    return messages if list(messages[-1:]) == added else [*messages, *added]
 
 
 def _bare(source: Any) -> list[Any]:
-    if has_body(unwrapped(source)):
+    item = keyed(source)
+    if has_body(item) or wrapped(item):
         return [source]
     if isinstance(source, Mapping):
-        raise InputError(f"found no messages in the conversation; put them under one of {', '.join(_MESSAGE_LISTS)}")
+        raise InputError(f"found no messages in the conversation; put them under one of {', '.join(MESSAGE_LISTS)}")
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | Set):
         return list(source)
     raise InputTypeError(f"a conversation is a string or a list of messages, not {type(source).__name__}")
-
-
-def _current_branch(export: Any) -> list[Any]:
-    """Branches that do not lead to `current_node` are discarded edits."""
-    nodes, at = field(export, "mapping"), field(export, "current_node")
-    if at is None:
-        raise InputError('the ChatGPT export has no "current_node"')
-    branch: list[Any] = []
-    while at is not None:
-        if not isinstance(at, str) or at not in nodes or len(branch) == len(nodes):
-            raise InputError(f'the ChatGPT export has a missing or circular node "{at}"')
-        message = field(nodes[at], "message")
-        spoken = (
-            message is not None
-            and field(message, "recipient") in (None, "all")
-            and field(field(message, "content"), "content_type") in (None, "text", "multimodal_text")
-        )
-        role = field(field(message, "author"), "role") if spoken else "tool"
-        branch.append({"role": role, "content": field(message, "content"), "time": field(message, "create_time")})
-        at = field(nodes[at], "parent")
-    return branch[::-1]

@@ -8,8 +8,8 @@ from dissat.errors import InputError
 Speaker = Literal["user", "bot", "system", "developer", "tool"]
 
 _SYNONYMS: dict[Speaker, tuple[str, ...]] = {
-    "user": ("user", "human", "customer", "humanmessagechunk"),
-    "bot": ("bot", "assistant", "ai", "model", "agent", "gpt", "chatbot", "aimessagechunk"),
+    "user": ("user", "human", "customer", "humanmessagechunk", "user_input"),
+    "bot": ("bot", "assistant", "ai", "model", "agent", "gpt", "chatbot", "aimessagechunk", "model_output"),
     "system": ("system",),
     "developer": ("developer",),
     "tool": ("tool", "function", "function_call", "observation", "ipython"),
@@ -32,7 +32,7 @@ class Roles:
 
     def speaker(self, name: str) -> Speaker:
         try:
-            return self._speakers[name.strip().casefold()]
+            return self._speakers.get(name) or self._speakers[name.strip().casefold()]
         except KeyError:
             name = name[:40]
             raise InputError(

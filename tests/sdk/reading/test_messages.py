@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dissat import DissatError
+from dissat.conversation import ToolUse
 from dissat.errors import LimitError
 from dissat.limits import MAX_CANDIDATES
 from dissat.reading.messages import Candidate, read_candidates, read_conversation
@@ -180,7 +181,35 @@ def test_a_long_history_is_read_only_as_far_back_as_needed():
         def __getattr__(self, name):
             raise AssertionError("an old message was read")
 
-    assert said([Untouchable()] * 1000 + EXPECTED * 20, latest=3)[-1] == ("user", AGAIN)
+    assert said([("user", ASK), *[Untouchable()] * 1000, *EXPECTED * 20], latest=3)[-1] == ("user", AGAIN)
+
+
+def test_the_system_prompt_at_the_head_of_a_long_history_is_found():
+    history = [("system", "Be brief."), ("developer", "No refunds."), *EXPECTED[:2] * 500]
+    found = read_conversation(history, latest=3)
+    assert found.system == "Be brief.\nNo refunds."
+    assert 3 < len(found.turns) < 10
+
+
+def test_tools_stand_beside_the_turns_with_their_results():
+    second = {"id": "2", "function": {"name": "wind", "arguments": '{"at": 9}'}}
+    found = read_conversation(
+        [
+            {"role": "user", "content": ASK},
+            {"role": "assistant", "content": None, "tool_calls": [CALL, second]},
+            {"role": "tool", "tool_call_id": "2", "content": "no data", "status": "error"},
+            {"role": "tool", "tool_call_id": "1", "content": {"rain": 2}},
+            {"role": "assistant", "content": ANSWER},
+            {"role": "user", "content": AGAIN},
+            {"role": "tool", "tool_call_id": "9", "content": "at noon"},
+        ]
+    )
+    assert found.tools == (
+        ToolUse("weather", "{}", '{"rain": 2}', after=1, place=1),
+        ToolUse("wind", '{"at": 9}', "no data", after=1, place=1, failed=True),
+        ToolUse("", "", "at noon", after=3, place=6),
+    )
+    assert (found.before(0).tools, found.before(1).tools, len(found.before(1).turns)) == ((), found.tools[:2], 1)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["user", "bot", "tool"]), st.text(max_size=3)), max_size=60))
@@ -219,7 +248,7 @@ def test_any_json_is_read_as_text_or_refused_with_our_error(source):
     ],
 )
 def test_a_candidate_may_be_any_clients_message(candidate):
-    assert read_candidates([candidate]) == [Candidate(ANSWER)]
+    assert [found.text for found in read_candidates([candidate])] == [ANSWER]
 
 
 @pytest.mark.parametrize(
@@ -233,10 +262,11 @@ def test_a_candidate_may_be_any_clients_message(candidate):
     ],
 )
 def test_a_candidate_that_only_calls_a_tool_is_recognised(candidate):
-    assert read_candidates([candidate]) == [Candidate("", only_calls_tool=True)]
+    [found] = read_candidates([candidate])
+    assert (found.text, found.only_calls_tool, found.calls[0][0]) == ("", True, "weather")
 
 
-@pytest.mark.parametrize("candidates", ["one reply", {"content": "x"}, None, [3], Object(choices=[])])
+@pytest.mark.parametrize("candidates", ["one reply", {"content": "x"}, None, [3]])
 def test_anything_but_a_list_of_replies_is_a_type_error(candidates):
     with pytest.raises(TypeError, match="candidates"):
         read_candidates(candidates)

@@ -1,0 +1,59 @@
+"""The options of every command that reads logs."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from dissat.errors import InputError
+from dissat.logs.entries import LoggedConversation
+from dissat.logs.fields import FIELDS
+from dissat.logs.files import FORMATS, Logs
+
+
+class _CountedAloud(Logs):
+    """Says what it has read when it first reaches the end, so that no command can forget to."""
+
+    _said = False
+
+    def __iter__(self) -> Iterator[LoggedConversation]:
+        yield from super().__iter__()
+        if self.skipped and not self._said:
+            self._said = True
+            print(f"dissat: bad records skipped: {self.skipped}", file=sys.stderr)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--role", action="append", default=[], metavar="NAME=ROLE", help="such as Kunde=user")
+    parser.add_argument("--encoding", help="(default: UTF-8, UTF-16 or Windows-1252, whichever fits)")
+    parser.add_argument("--skip-bad", action="store_true", help="report a bad record, and go on")
+
+
+def add_logs(parser: argparse.ArgumentParser, nargs: str | int = "+", name: str = "logs") -> None:
+    parser.add_argument(name, nargs=nargs, type=Path, metavar="LOGS", help="files or folders; - for stdin")
+    parser.add_argument("--format", choices=FORMATS, help="of the logs (default: worked out from each file)")
+    parser.add_argument(
+        "--column", action="append", default=[], metavar="FIELD=NAME", help=f"for one of {', '.join(FIELDS)}"
+    )
+    parser.add_argument("--date-order", choices=("day", "month"), help="which comes first in 01/02/2026")
+    add_reading(parser)
+
+
+def given_roles(args: argparse.Namespace) -> dict[str, str]:
+    if unmapped := [role for role in args.role if "=" not in role]:
+        raise InputError(f"--role takes NAME=ROLE, such as --role {unmapped[0]}=user")
+    return dict(role.rsplit("=", 1) for role in args.role)
+
+
+def given_logs(args: argparse.Namespace, paths: Iterable[Path] | None = None) -> Logs:
+    if unmapped := [column for column in args.column if "=" not in column]:
+        raise InputError(f"--column takes FIELD=NAME, such as --column text={unmapped[0]}")
+    return _CountedAloud(
+        args.logs if paths is None else paths,
+        format=args.format,
+        encoding=args.encoding,
+        roles=given_roles(args),
+        columns=dict(column.split("=", 1) for column in args.column),
+        date_order=args.date_order,
+        skip_bad=args.skip_bad,
+    )
