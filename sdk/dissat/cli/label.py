@@ -33,18 +33,28 @@ def run(args: argparse.Namespace) -> int:
     counted = args.count and [name.strip() for given in args.count for name in given.split(",")]
     options: dict[str, Any] = {"labels": args.labels, "counted": counted, "index": args.index}
     labeller = DissatLabeller(args.model, args.device, args.threads, revision=args.revision, **options)
-    total = flagged = 0
+    total = flagged = unreadable = 0
     with row_writer(args, (*logs.files, args.labels)) as write:
         for conversation, i, label in progress(label_turns(labeller, logs), "turns"):
             place = (conversation.file, conversation.lines[i], conversation.id, i, conversation.turns[i].text)
             row: dict[str, Any] = dict(
                 zip(_COLUMNS, (*place, round(label.p_dissatisfied, 4), label.source), strict=True)
             )
+            row["readable"] = label.readable
             row["types"] = {name: round(p, 4) for name, p in label.types.items()}
             write(row | {"neighbours": label.to_dict(include_text=True)["neighbours"]} if args.neighbours else row)
-            total, flagged = total + 1, flagged + (label.p_dissatisfied >= THRESHOLD)
+            total += 1
+            unreadable += not label.readable
+            flagged += label.readable and label.p_dissatisfied >= THRESHOLD
         report_skipped(logs)
         if not total:
             raise InputError(f"found no user turns in {', '.join(map(str, args.logs))}")
-    print(f"dissat: {flagged:,} of {total:,} user turns are dissatisfied ({flagged / total:.1%})", file=sys.stderr)
+    print(f"dissat: {_summary(flagged, total - unreadable, unreadable)}", file=sys.stderr)
     return 0
+
+
+def _summary(flagged: int, read: int, unreadable: int) -> str:
+    if not read:
+        return f"none of the {unreadable:,} user turns is in a language that the model reads"
+    apart = f"; {unreadable:,} more are not in a language that the model reads" if unreadable else ""
+    return f"{flagged:,} of {read:,} user turns are dissatisfied ({flagged / read:.1%}){apart}"

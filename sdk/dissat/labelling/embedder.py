@@ -1,6 +1,6 @@
 """Utterances to unit vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from dissat.errors import BundleError
 Vectors = NDArray[np.float32]
 
 INPUTS = ("token_ids", "positions", "reply_slots", "token_slots")
+_RECENT = 256
 
 
 class Embedder:
@@ -23,14 +24,16 @@ class Embedder:
             raise BundleError(f'{bundle.folder / MANIFEST}: "dimensions" does not match the graph')
         # Vectors from other weights are stale.
         self.identity: str = bundle.manifest["files"][WEIGHTS]
+        # A turn comes back as the next one's context. This is replaced whole, so threads need no lock.
+        self._recent: dict[Ids, Vectors] = {}
 
-    def __call__(self, texts: Sequence[str], on_unreadable: Callable[[], None] | None = None) -> Vectors:
-        tokens = [self._packer.reply(text) for text in texts]
-        if on_unreadable and not all(t.readable for t in tokens):
-            on_unreadable()
-        found: dict[Ids, Vectors] = {}
-        for batch in equal_lengths([t.ids for t in tokens]):
+    def __call__(self, texts: Sequence[str]) -> Vectors:
+        rows, recent = [self._packer.reply(text).ids for text in texts], self._recent
+        found = {ids: recent[ids] for ids in rows if ids in recent}
+        for batch in equal_lengths([ids for ids in rows if ids not in found]):
             packed = pack([], batch, self._packer.layout.causal)
             found.update(zip(batch, self._session.run(packed)[0], strict=True))
+        if len(found) <= _RECENT:
+            self._recent = found | recent if len(recent) < _RECENT else found
         # Vectors are stored in fp16. Rounding now makes a loaded label set answer as a new one does.
-        return np.array([found[t.ids] for t in tokens], np.float16).reshape(-1, self.dimensions).astype(np.float32)
+        return np.array([found[ids] for ids in rows], np.float16).reshape(-1, self.dimensions).astype(np.float32)

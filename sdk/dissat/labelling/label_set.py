@@ -9,17 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError
+from dissat.labelling.context import TURNS_READ, Before
 from dissat.normalising import clipped, normalise
 from dissat.reading.records import located, read_records
 from dissat.storage import staged_file
 
-FORMAT_VERSION = 1
+# Format 2 gave a label its context. A set with no such label is still written as format 1.
+FORMAT_VERSION = 2
 # See & Manning, Table 1.
 PAPER_TYPES = (
     "clarification", "misheard", "repetition", "criticism", "privacy", "offensive", "negative_navigation", "stop",
 )  # fmt: skip
-TYPES = (*PAPER_TYPES, "unhelpful", "wants_human")
+TYPES = (*PAPER_TYPES, "unhelpful", "wants_human", "asks_again")
+# These need a reply to be about.
+ABOUT_A_REPLY = frozenset(TYPES) - {"offensive", "stop", "wants_human"}
 ANY = "any"
+BEFORE = "turns_before"
 
 _log = logging.getLogger(__name__)
 _TYPE_NAME = re.compile(r"\w[\w -]{0,63}")
@@ -27,11 +32,12 @@ _TYPE_NAME = re.compile(r"\w[\w -]{0,63}")
 _REACH = 1000
 
 
-def key_of(text: str) -> str:
-    """Utterances with one key are the same utterance."""
+def key_of(text: str, before: Before | None = None) -> str:
+    """Utterances with one key are the same utterance. Of a context, the last exchange counts."""
     if not isinstance(text, str):
         raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
-    return normalise(clipped(text.strip(), _REACH))
+    key = normalise(clipped(text.strip(), _REACH))
+    return key if before is None else "\n".join((key, *map(key_of, ("", "", *before)[-2:])))
 
 
 def type_names(types: Any) -> tuple[str, ...]:
@@ -56,6 +62,19 @@ class Entry:
             raise InputError(f"a labelled utterance needs some text, not {self.text!r}")
         if ANY in self.types:
             raise InputError(f'"{ANY}" follows from the other types, and cannot be given')
+        before = self.notes.get(BEFORE)
+        if before is not None and not (isinstance(before, list) and all(isinstance(text, str) for text in before)):
+            raise InputError(f'"{BEFORE}" is a list of texts that take turns and end with the bot\'s')
+
+    @property
+    def before(self) -> Before | None:
+        """The context in which the label holds, or None for any."""
+        before = self.notes.get(BEFORE)
+        return None if before is None else tuple(before[-TURNS_READ:])
+
+    @property
+    def key(self) -> str:
+        return key_of(self.text, self.before)
 
     def counts(self, counted: Iterable[str] | None) -> bool:
         """Whether it shows dissatisfaction. `None` counts everything but a friendly goodbye."""
@@ -81,7 +100,7 @@ def read_label_set(path: Path) -> LabelSet:
             if not isinstance(row, dict) or not {"text", "types"} <= row.keys():
                 raise InputError('a label is an object with "text" and "types"')
             entry = Entry(row.pop("text"), type_names(row.pop("types")), row)
-        key = key_of(entry.text)
+        key = entry.key
         if key in labels.entries and set(labels.entries[key].types) != set(entry.types):
             _log.warning("%s: this utterance has other types on an earlier line; the later line holds", place)
         labels.entries[key] = entry
@@ -93,13 +112,24 @@ def _header(row: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
         raise InputError(f"the label set is of format {version!r}, and this dissat reads up to {FORMAT_VERSION}")
     if row.get("counted") is not None:
-        type_names(row["counted"])
+        row["counted"] = list(type_names(row["counted"]))
     return row
+
+
+def checked_counted(counted: Iterable[str], types: Iterable[str]) -> list[str]:
+    """With no type or a misspelt one, every user would seem content."""
+    names, known = list(type_names(counted)), list(types)
+    if unknown := [name for name in names if name not in (*known, ANY)]:
+        raise InputError(f'counted has the unknown type "{unknown[0]}"; choose from {", ".join(known)}')
+    if not names:
+        raise InputError(f"counted names no type; choose from {', '.join(known)}")
+    return names
 
 
 def write_label_set(labels: LabelSet, path: Path) -> None:
     rows = ({"text": e.text, "types": e.types, **e.notes} for e in labels.entries.values())
+    version = FORMAT_VERSION if any(entry.before is not None for entry in labels.entries.values()) else 1
     with staged_file(path) as staging, staging.open("wb") as file:
-        for row in ({"format_version": FORMAT_VERSION, **labels.header}, *rows):
+        for row in ({"format_version": version, **labels.header}, *rows):
             # A lone surrogate becomes the JSON escape that reads back as it.
             file.write(json.dumps(row, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")

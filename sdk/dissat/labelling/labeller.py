@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,15 +13,25 @@ from dissat.engine.bundle import LABELS, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.runtime import Device, open_session
 from dissat.errors import InputError, InputTypeError
+from dissat.labelling.context import read_context
 from dissat.labelling.embedder import Embedder
-from dissat.labelling.label_set import ANY, TYPES, Entry, key_of, type_names
+from dissat.labelling.label_set import ABOUT_A_REPLY, ANY, BEFORE, TYPES, Entry, checked_counted, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
+from dissat.labelling.own_words import own_words
 from dissat.labelling.patterns import matching_types
+from dissat.labelling.saving import Changes, merge_into
+from dissat.labelling.space import Space, Utterance
+from dissat.normalising import normalise
+from dissat.readability import readable
+from dissat.reading.objects import refuse_frame
+from dissat.reading.records import located
 from dissat.threads import Lock, in_thread
 
 # From here up, a probability is a yes.
 THRESHOLD = 0.5
 BATCH = 2048
+# A label set with this share of other languages was made for them.
+_MULTILINGUAL = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +49,7 @@ class Label:
 
     `source` says what decided: a `"stored"` label; a `"regex"` for the types in `matched` and the neighbours
     for the rest; or the neighbours (`"knn"`) alone. `neighbours` are the nearest labelled utterances.
+    `readable` is False for a language that the model does not know, and the probabilities then mean little.
     """
 
     p_dissatisfied: float
@@ -45,6 +57,7 @@ class Label:
     source: Literal["stored", "regex", "knn"]
     matched: tuple[str, ...]
     neighbours: tuple[Neighbour, ...]
+    readable: bool = True
 
     def to_dict(self, include_text: bool = False) -> dict[str, Any]:
         """The neighbours' text is left out unless asked for: it may be another user's."""
@@ -85,18 +98,25 @@ class DissatLabeller:
             raise InputError(f"{model} is a file, and model is a bundle; pass a label set as labels=")
         bundle = open_bundle(locate(model, revision, "embedder"), "embedder")
         self._session = open_session(bundle, device, threads)
-        self._embedder = Embedder(bundle, self._session)
+        self._space = Space(bundle, Embedder(bundle, self._session))
         self._k = {ANY: bundle.count("k", ANY)} | {name: bundle.count("k", name) for name in bundle.manifest["k"]}
         path = None if labels is None else Path(labels).expanduser().absolute()
-        self._memory = Memory(path or bundle.file(LABELS), bundle.file(LABELS), self._embedder, index)
+        self._memory = Memory(path or bundle.file(LABELS), bundle.file(LABELS), self._space, index)
+        header = self._memory.labels.header
         if counted is not None:
-            counted = type_names(counted)
-            if unknown := [name for name in counted if name not in (*self.types, ANY)]:
-                raise InputError(f'counted has the unknown type "{unknown[0]}"; choose from {", ".join(self.types)}')
-            self._memory.labels.header["counted"] = list(counted)
+            header["counted"] = checked_counted(counted, self.types)
+        elif header.get("counted") is not None:
+            with located(str(path or bundle.file(LABELS))):
+                checked_counted(header["counted"], self.types)
+        self._chose_counted = counted is not None
+        entries = list(self._memory.labels.entries.values())
+        sample = entries[:: 1 + len(entries) // 200]
+        self._multilingual = sum(not readable(entry.text) for entry in sample) > _MULTILINGUAL * len(sample)
         self._lock = Lock()
         self._warned = False
-        self._changes: dict[str, Entry | None] = {}
+        self._changes: Changes = {}
+        # For each file that it has saved to, the changes since.
+        self._unsaved: dict[Path, Changes] = {}
         self._settings: dict[str, Any] = {"model": None if model is None else bundle.folder, "device": device}
         self._settings |= {"threads": threads, "labels": path, "index": index}
 
@@ -110,72 +130,141 @@ class DissatLabeller:
         """The built-in types, then the label set's own."""
         return (*TYPES, *sorted({*self._memory.type_counts}.difference(TYPES)))
 
-    def label(self, text: str) -> Label:
-        """
+    def label(self, text: str, context: Any = None) -> Label:
+        """The ways in which one turn of the user's shows dissatisfaction.
+
         >>> DissatLabeller().label("stop the timer").p_dissatisfied < 0.5
         True
-        """
-        return self._label([key_of(text)])[0]
 
-    def label_many(self, texts: Iterable[str]) -> list[Label]:
+        Args:
+            text: What the user said.
+            context: Everything before it, in any form that `rank()` takes; of plain strings, the last is the bot's.
+                `[]` says that the bot has not spoken. With `None`, the text is judged alone.
+
+        Raises:
+            InputError: The text is no string, or the context is no conversation.
+        """
+        return self._label([_utterance(text, context)])[0]
+
+    def label_many(self, texts: Iterable[str], contexts: Iterable[Any] | None = None) -> list[Label]:
         """The labels that `label()` gives, in order and faster.
 
         >>> [label.types["wants_human"] for label in DissatLabeller().label_many(["get me a human", ""])]
         [1.0, 0.0]
+
+        Args:
+            texts: The utterances.
+            contexts: A context, or `None`, for each of them.
+
+        Raises:
+            InputError: As for `label()`, with the index; or the two differ in length.
         """
-        if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-            raise InputTypeError(f"texts is a list of utterances, not {type(texts).__name__}; for one, use label()")
-        keys = (_key_at(place, text) for place, text in enumerate(texts))
-        return [label for batch in batched(keys, BATCH) for label in self._label(batch)]
+        return [label for batch in batched(_utterances(texts, contexts), BATCH) for label in self._label(batch)]
 
-    async def label_async(self, text: str) -> Label:
-        return await in_thread(self.label, text)
+    async def label_async(self, text: str, context: Any = None) -> Label:
+        """`label()`, in a thread."""
+        return await in_thread(self.label, text, context)
 
-    async def label_many_async(self, texts: Iterable[str]) -> list[Label]:
-        return await in_thread(self.label_many, texts)
+    async def label_many_async(self, texts: Iterable[str], contexts: Iterable[Any] | None = None) -> list[Label]:
+        """`label_many()`, in a thread."""
+        return await in_thread(self.label_many, texts, contexts)
 
-    def add(self, text: str, types: Iterable[str]) -> None:
-        """Store an utterance's types, in place of any that it had. `[]` is none, and a type may be your own.
+    def add(self, text: str, types: Iterable[str], context: Any = None, *, annoyed: bool = False) -> None:
+        """Store an utterance's types, in place of any that it had. It takes effect at once.
 
         >>> labeller = DissatLabeller()
         >>> labeller.add("this costs far too much", ["price"])
         >>> labeller.label("This costs far too much.").types["price"]
         1.0
-        """
-        if not (key := key_of(text)):
-            raise InputError("a labelled utterance needs some text")
-        self._put(key, Entry(text, type_names(types)))
 
-    def remove(self, text: str) -> bool:
-        """Forget an utterance's label. False if it had none."""
-        return self._put(key_of(text), None)
+        Args:
+            text: What the user said.
+            types: Built-in types or your own; `[]` is none.
+            context: As for `label()`. The label then holds after that request and reply, and not after others.
+            annoyed: Marks a `stop` as no friendly goodbye, so that it counts as dissatisfaction.
+
+        Raises:
+            InputError: The text is blank, or a type's name cannot be used.
+        """
+        if not key_of(text):
+            raise InputError("a labelled utterance needs some text")
+        notes: dict[str, Any] = {"annoyed": True} if annoyed else {}
+        if (before := read_context(context)) is not None:
+            notes[BEFORE] = list(before)
+        entry = Entry(text, type_names(types), notes)
+        self._put(entry.key, entry)
+
+    def remove(self, text: str, context: Any = None) -> bool:
+        """Forget the label that was added with this text and context. False if there was none."""
+        return self._put(key_of(text, read_context(context)), None)
 
     def save(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Write the whole label set, for `DissatLabeller(labels=path)`; by default to the file that it came from."""
+        """Save the labels, for `DissatLabeller(labels=path)`.
+
+        A new file gets the whole set. Into an existing one your own labels are merged, and other people's stay.
+
+        Args:
+            path: By default, the file that the labels came from.
+
+        Raises:
+            InputError: There is no path, or it is a file that is no label set.
+            WriteError: It could not be written, and is as it was.
+        """
         if (path := path or self._settings["labels"]) is None:
             raise InputError('name a file for the labels, as in save("labels.jsonl")')
+        target, source = Path(path).expanduser().resolve(), self._settings["labels"]
         with self._lock:
-            self._memory.save(Path(path).expanduser())
+            labels, changes = self._memory.labels, self._unsaved.get(target, self._changes)
+            if target not in self._unsaved and not (source and source.resolve() == target):
+                changes = changes | {key: e for key, e in labels.entries.items() if not self._memory.is_shipped(e)}
+            merge_into(target, labels, changes, self._chose_counted)
+            self._unsaved[target] = {}
+            self._memory.save_index(target)
 
     def _put(self, key: str, entry: Entry | None) -> bool:
         with self._lock:
             had = key in self._memory.labels.entries
             self._memory.put(key, entry)
-            self._changes[key] = entry
+            if had or entry:
+                for changes in (self._changes, *self._unsaved.values()):
+                    changes[key] = entry
         return had
 
-    def _label(self, keys: Sequence[str]) -> list[Label]:
-        distinct = [key for key in dict.fromkeys(keys) if key]
-        vectors = self._embedder(distinct, self._warn)
+    def _label(self, utterances: Sequence[Utterance]) -> list[Label]:
+        distinct = [utterance for utterance in dict.fromkeys(utterances) if key_of(utterance.text)]
+        vectors = self._space(distinct)
         with self._lock:
+            if not self._memory.labels.entries:
+                raise InputError("every label has been removed, so every user would seem content; add some")
             # A type with three examples could never win a vote among ten.
             counts, usual = self._memory.type_counts, self._k[ANY]
             k = {name: min(self._k.get(name, usual), counts[name]) for name in self.types}
             k[ANY] = min(usual, counts.total())
             found = dict(zip(distinct, self._memory.nearest(vectors, max(1, *k.values())), strict=True))
-            stored = {key: self._memory.labels.entries.get(key) for key in distinct}
+            stored = {utterance: self._stored(utterance) for utterance in distinct}
         counted = self._memory.labels.header.get("counted")
-        return [_decide(key, stored.get(key), found.get(key, []), k, counted) for key in keys]
+        labels = [_decide(u, stored.get(u), found.get(u, []), k, counted) for u in utterances]
+        for place, (utterance, label) in enumerate(zip(utterances, labels, strict=True)):
+            if label.source == "knn" and not self._multilingual and not readable(utterance.text):
+                labels[place] = replace(label, readable=False)
+                self._warn()
+        return labels
+
+    def _stored(self, utterance: Utterance) -> Entry | None:
+        """A label of the user's always holds. One of ours gives way where the context may tell otherwise."""
+        entries, is_shipped = self._memory.labels.entries, self._memory.is_shipped
+        alone = entries.get(key_of(utterance.text))
+        if utterance.before is None:
+            return alone
+        in_context = entries.get(key_of(*utterance))
+        for entry in (in_context, alone):
+            if entry and not is_shipped(entry):
+                return entry
+        if in_context or not alone:
+            return in_context
+        if utterance.before:
+            return alone if alone.types or not self._space.reads_context else None
+        return alone if ABOUT_A_REPLY.isdisjoint(alone.types) else None
 
     def _warn(self) -> None:
         if not self._warned:
@@ -192,23 +281,47 @@ class DissatLabeller:
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Entry | None], dict[str, Any]]) -> None:
         settings, changes, header = state
         DissatLabeller.__init__(self, **settings)
+        self._chose_counted = header.get("counted") != self._memory.labels.header.get("counted")
         self._memory.labels.header = dict(header)
         for key, entry in changes.items():
             self._put(key, entry)
 
 
-def _key_at(place: int, text: str) -> str:
-    try:
-        return key_of(text)
-    except InputError as error:
-        raise type(error)(f"texts[{place}]: {error}") from None
+def _utterance(text: str, context: Any) -> Utterance:
+    if not isinstance(text, str):
+        raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
+    return Utterance(text, read_context(context))
+
+
+def _utterances(texts: Iterable[str], contexts: Iterable[Any] | None) -> Iterator[Utterance]:
+    for name, given in (("texts", texts), ("contexts", () if contexts is None else contexts)):
+        refuse_frame(given, name)
+        if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+            raise InputTypeError(f"{name} is a list, not {type(given).__name__}; for one utterance, use label()")
+    missing: Any = object()
+    pairs = zip(texts, repeat(None)) if contexts is None else zip_longest(texts, contexts, fillvalue=missing)
+    for place, (text, context) in enumerate(pairs):
+        if text is missing or context is missing:
+            raise InputError(f"texts and contexts differ in length: one ends after {place}; give each text its context")
+        try:
+            yield _utterance(text, context)
+        except InputError as error:
+            raise type(error)(f"{'contexts' if isinstance(text, str) else 'texts'}[{place}]: {error}") from None
 
 
 def _decide(
-    key: str, stored: Entry | None, nearest: list[tuple[Entry, float]], k: Mapping[str, int], counted: list[str] | None
+    utterance: Utterance,
+    stored: Entry | None,
+    nearest: list[tuple[Entry, float]],
+    k: Mapping[str, int],
+    counted: list[str] | None,
 ) -> Label:
     """The paper's rule: a stored label, else 1 on a match, else the mean label of the k nearest."""
     voters = [stored] if stored else [entry for entry, _ in nearest]
+    matched = () if stored else matching_types(normalise(own_words(utterance.text)))
+    if utterance.before == () and not stored:
+        matched = _without_a_reply(matched)
+        voters = [replace(entry, types=_without_a_reply(entry.types)) if entry.types else entry for entry in voters]
     size = {name: max(1, min(most, len(voters))) for name, most in k.items()}
     votes = dict.fromkeys(k, 0)
     for place, entry in enumerate(voters):
@@ -216,8 +329,13 @@ def _decide(
             votes[name] += place < size[name]
     types = {name: votes[name] / size[name] for name in k}
     dissatisfied = sum(entry.counts(counted) for entry in voters[: size[ANY]]) / size[ANY]
-    if matched := () if stored else matching_types(key):
+    if matched:
         types |= dict.fromkeys((*matched, ANY), 1.0)
-        dissatisfied = 1.0 if Entry(key, matched).counts(counted) else dissatisfied
+        dissatisfied = 1.0 if Entry(utterance.text, matched).counts(counted) else dissatisfied
     neighbours = tuple(Neighbour(entry.text, entry.types, cosine) for entry, cosine in nearest)
     return Label(dissatisfied, types, "stored" if stored else "regex" if matched else "knn", matched, neighbours)
+
+
+def _without_a_reply(types: tuple[str, ...]) -> tuple[str, ...]:
+    """Before the bot has spoken, nothing is a complaint about it."""
+    return tuple(name for name in types if name not in ABOUT_A_REPLY)

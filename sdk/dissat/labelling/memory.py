@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 
 from dissat.errors import InputError
-from dissat.labelling.embedder import Embedder, Vectors
+from dissat.labelling.embedder import Vectors
 from dissat.labelling.index_file import read_index, write_index
-from dissat.labelling.label_set import Entry, read_label_set, write_label_set
+from dissat.labelling.label_set import Entry, read_label_set
 from dissat.labelling.neighbours import Exact, Hnsw
+from dissat.labelling.space import Space, Utterance
 
 IndexKind = Literal["auto", "exact", "hnsw"]
 
@@ -23,30 +24,42 @@ _EMBEDDED_AT_ONCE = 4096
 
 
 class Memory:
-    def __init__(self, path: Path, bundled: Path, embedder: Embedder, kind: IndexKind) -> None:
+    def __init__(self, path: Path, bundled: Path, space: Space, kind: IndexKind) -> None:
         """`bundled` is the embedder's own label set, whose vectors serve any set that grew from it."""
         if kind not in ("auto", "exact", "hnsw"):
             raise InputError(f'index is "auto", "exact" or "hnsw", not {kind!r}')
-        self._embedder = embedder
+        self._space, self._bundled = space, bundled
         self.labels = read_label_set(path)
+        if not self.labels.entries:
+            raise InputError(f"{path} holds no labels, so every user would seem content; leave it out, or add some")
+        self._shipped = dict(self.labels.entries) if path == bundled else None
         keys = list(self.labels.entries)
         self._rows = {key: row for row, key in enumerate(keys)}
         self._entries = list(self.labels.entries.values())
         self.type_counts = Counter(name for entry in self._entries for name in entry.types)
 
-        known, graph = read_index(path, embedder.identity, keys)
+        known, graph = read_index(path, space.identity, keys)
         stale = len(known) < len(keys)
         if stale:
-            known |= read_index(bundled, embedder.identity, keys)[0]
+            known |= read_index(bundled, space.identity, keys)[0]
         missing = [key for key in keys if key not in known]
         for start in range(0, len(missing), _EMBEDDED_AT_ONCE):
             part = missing[start : start + _EMBEDDED_AT_ONCE]
-            known.update(zip(part, embedder(part), strict=True))
-        vectors = np.array([known[key] for key in keys], np.float32).reshape(-1, embedder.dimensions)
+            entries = [self.labels.entries[key] for key in part]
+            known.update(zip(part, space([Utterance(e.text, e.before) for e in entries]), strict=True))
+        vectors = np.array([known[key] for key in keys], np.float32).reshape(-1, space.dimensions)
         approximate = kind == "hnsw" or (kind == "auto" and len(keys) >= _HNSW_FROM and bool(find_spec("hnswlib")))
         self._search = Hnsw(vectors, graph) if approximate else Exact(vectors)
-        if path != bundled and (stale or (approximate and not graph)):
-            self._save_index(path)
+        if path != bundled and (stale or (isinstance(self._search, Hnsw) and not self._search.was_loaded)):
+            self.save_index(path)
+
+    def is_shipped(self, entry: Entry) -> bool:
+        """Whether it is one of our labels, as the bundle has it. All others are the user's."""
+        if entry.notes.get("origin") != "model-labelled":
+            return False
+        if self._shipped is None:
+            self._shipped = read_label_set(self._bundled).entries
+        return self._shipped.get(entry.key) == entry
 
     def put(self, key: str, entry: Entry | None) -> None:
         """`None` removes it."""
@@ -60,7 +73,7 @@ class Memory:
         if old:
             self._entries[self._rows[key]] = entry
         else:
-            self._rows[key] = self._search.add(self._embedder([key])[0])
+            self._rows[key] = self._search.add(self._space([Utterance(entry.text, entry.before)])[0])
             self._entries.append(entry)
         self.labels.entries[key] = entry
         self.type_counts.update(entry.types)
@@ -72,13 +85,9 @@ class Memory:
             for found in zip(rows.tolist(), cosines.clip(-1, 1).tolist(), strict=True)
         ]
 
-    def save(self, path: Path) -> None:
-        write_label_set(self.labels, path)
-        self._save_index(path)
-
-    def _save_index(self, path: Path) -> None:
+    def save_index(self, path: Path) -> None:
         vectors = self._search.vectors[list(self._rows.values())]
         try:
-            write_index(path, self._embedder.identity, list(self._rows), vectors, self._search)
+            write_index(path, self._space.identity, list(self._rows), vectors, self._search)
         except OSError as error:  # A read-only folder, say.
             _log.warning("the index of %s was not saved, so loading it will be slower: %s", path, error)

@@ -1,5 +1,6 @@
 """Nearest neighbours by cosine: exact in numpy, or approximate in hnswlib. The caller holds a lock."""
 
+import errno
 import hashlib
 from collections import defaultdict
 from pathlib import Path
@@ -78,9 +79,14 @@ class Hnsw(Exact):
         for row, vector in enumerate(vectors):
             self._rows[_node(vector)].append(row)
         self._graph: Any = hnswlib.Index("ip", vectors.shape[1])
+        self.was_loaded = False
         if saved:
-            self._graph.load_index(str(saved))
-        else:
+            try:
+                self._graph.load_index(str(saved))
+                self.was_loaded = True
+            except RuntimeError:  # It was cut short before its checksum was taken.
+                self._graph = hnswlib.Index("ip", vectors.shape[1])
+        if not self.was_loaded:
             self._graph.init_index(max(1, len(self._rows)), _LINKS, _BUILD_BREADTH)
             if self._rows:  # On one thread, the same labels always give the same graph.
                 self._graph.add_items(vectors[[rows[0] for rows in self._rows.values()]], list(self._rows), 1)
@@ -116,3 +122,5 @@ class Hnsw(Exact):
 
     def save(self, path: Path) -> None:
         self._graph.save_index(str(path))
+        if path.stat().st_size != self._graph.index_file_size():  # hnswlib does not report a failed write.
+            raise OSError(errno.ENOSPC, "the graph was cut short")

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
+from dissat.conversation import Conversation
 from dissat.labelling.label_set import ANY, key_of
 from dissat.labelling.labeller import DissatLabeller
-from dissat.labelling.turns import label_turns
+from dissat.labelling.turns import context_at, label_turns
 from dissat.logs.entries import LoggedConversation
 
 # A sure answer may still be wrong, so frequent utterances are offered even then.
@@ -18,8 +19,8 @@ _BAD_RATING_DOUBT = 0.3
 @dataclass(slots=True)
 class Offer:
     text: str
-    # What the bot had said, where it was first met.
-    after: str
+    # The turns before it, where it was first met.
+    context: Conversation
     doubt: float
     count: int = 0
     worst_rating: float = math.inf
@@ -37,10 +38,10 @@ def offers(labeller: DissatLabeller, conversations: Iterable[LoggedConversation]
             if rating is not None:
                 ratings.append(rating)
             thumbed_down = any(d.thumbs == -1 for d in (conversation.overall, *conversation.details))
-        if label.source == "stored" or not (key := key_of(text)):
+        if label.source == "stored" or not label.readable or not (key := key_of(text)):
             continue
         p = label.types[ANY]
-        offer = found.setdefault(key, Offer(text, conversation.turns[i - 1].text if i else "", 4 * p * (1 - p)))
+        offer = found.setdefault(key, Offer(text, context_at(conversation, i), 4 * p * (1 - p)))
         offer.count += 1
         offer.thumbed_down |= thumbed_down
         offer.worst_rating = min(offer.worst_rating, math.inf if rating is None else rating)

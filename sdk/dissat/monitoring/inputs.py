@@ -9,12 +9,14 @@ from dissat.engine.bundle import MANIFEST, Bundle
 from dissat.engine.packing import Ids, equal_lengths, pack_together, packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
-from dissat.labelling.label_set import TYPES
+from dissat.labelling.label_set import PAPER_TYPES
 from dissat.labelling.labeller import Label
 from dissat.monitoring.features import FEATURES
 
 STEP_GRAPH = "step.onnx"
 TURN_VECTORS = "turn_vectors"
+# Those of the labeller's types that a monitor's graph reads.
+TYPES = (*PAPER_TYPES, "unhelpful", "wants_human")
 LABEL_WIDTH = len(TYPES) + 1
 # What a reading can be put down to: the turn's words, how it fits, each of the labeller's types, the features by
 # group, and the memory of the turns before.

@@ -66,3 +66,32 @@ def test_annotate_offers_the_useful_first_and_resumes(folder, monkeypatch, capsy
     found = labeller.label(said[-1][0]).types
     assert (found["misheard"], found["music"], found["criticism"]) == (1, 1, 0)
     assert labeller.label(frequent).source == "stored"
+
+
+def answer(folder, monkeypatch, capsys, said, answers):
+    (folder / "said.csv").write_text("chat,role,text\n" + "".join(f"{i},user,{text}\n" for i, text in enumerate(said)))
+    monkeypatch.setattr(sys, "stdin", io.StringIO(answers))
+    assert main(["annotate", "said.csv"]) == 0
+    return capsys.readouterr().out
+
+
+def test_annotate_keeps_its_numbers_when_a_type_is_added(folder, monkeypatch, capsys):
+    out = answer(folder, monkeypatch, capsys, ["one fig", "two figs", "three figs"], "+zoo\n+art\n12\n")
+    assert "12 zoo  13 art" in out
+    labels = DissatLabeller(labels="labels.jsonl").label_many(["one fig", "two figs", "three figs"])
+    assert sum(label.types["zoo"] for label in labels) == 2
+
+
+def test_confirming_an_annoyed_goodbye_keeps_it_annoyed(folder, monkeypatch, capsys):
+    (folder / "labels.jsonl").write_text('{"text": "go away", "types": ["stop"], "annoyed": true}\n')
+    assert "guess: stop, annoyed" in answer(folder, monkeypatch, capsys, ["leave me alone"], "y\n")
+    label = DissatLabeller(labels="labels.jsonl").label("leave me alone")
+    assert (label.source, label.p_dissatisfied) == ("stored", 1)
+
+
+def test_other_languages_are_counted_apart(folder, capsys):
+    (folder / "log.csv").write_text(LOG + "3,user,Tu ne comprends rien du tout\n")
+    assert main(["label", "log.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert [json.loads(line)["readable"] for line in out.splitlines()] == [True, True, True, False]
+    assert "of 3 user turns" in err and "1 more are not in a language" in err

@@ -13,7 +13,7 @@ from dissat import DissatError, DissatLabeller
 from dissat.engine.bundle import SHIPPED, read_manifest
 from dissat.labelling import patterns
 from dissat.labelling.embedder import Embedder
-from dissat.labelling.label_set import TYPES, read_label_set
+from dissat.labelling.label_set import read_label_set
 
 COMPLAINTS = {
     "clarification": "sorry, I have no idea what that was supposed to mean",
@@ -62,7 +62,7 @@ def test_a_friendly_goodbye_counts_only_when_asked(labeller):
 def test_a_vote_is_the_mean_label_of_each_types_k_nearest(labeller):
     k, label = read_manifest(SHIPPED / "embedder")["k"], labeller.label("hmm that is a strange thing for you to say")
     assert label.source == "knn" and any(0 < p < 1 for p in label.types.values())
-    for name in TYPES:
+    for name in k.keys() - {"any"}:
         assert label.types[name] == pytest.approx(fmean(name in n.types for n in label.neighbours[: k[name]]))
     assert label.types["any"] == pytest.approx(fmean(bool(n.types) for n in label.neighbours[: k["any"]]))
 
@@ -149,7 +149,7 @@ def test_of_duplicate_lines_the_later_holds(tmp_path, caplog):
 
 
 def test_threads_may_label_while_others_add(tmp_path):
-    labeller = DissatLabeller(labels=write(tmp_path / "l"))
+    labeller = DissatLabeller(labels=write(tmp_path / "l", ("hello", [])))
 
     def work(n):
         labeller.add(f"case {n}", [f"kind{n % 5}"])
@@ -179,7 +179,7 @@ def test_bad_arguments_are_named(labeller, call, message):
         call(labeller)
 
 
-@pytest.mark.parametrize("line", ['{"text": "a"}', '{"format_version": 2}', '{"text": "a", "types": "stop"}', "{"])
+@pytest.mark.parametrize("line", ['{"text": "a"}', '{"format_version": 3}', '{"text": "a", "types": "stop"}', "{"])
 def test_a_bad_line_of_a_label_set_is_named(tmp_path, line):
     (tmp_path / "l").write_text('{"text": "hi", "types": []}\n' + line)
     with pytest.raises(DissatError, match="line 2"):

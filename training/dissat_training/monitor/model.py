@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dissat.labelling.label_set import TYPES
 from dissat.monitoring.features import FEATURES
-from dissat.monitoring.inputs import SIGNALS
+from dissat.monitoring.inputs import SIGNALS, TYPES
 from dissat_training.predictor.heads import TurnHead
 
 WIDTH = 64

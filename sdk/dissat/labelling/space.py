@@ -1,0 +1,102 @@
+"""Where an utterance lies among the labelled ones: by what it says, and by how that relates to the turns before."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dissat.engine.bundle import Bundle
+from dissat.errors import BundleError
+from dissat.labelling.context import Before
+from dissat.labelling.embedder import Embedder, Vectors
+from dissat.labelling.label_set import key_of
+from dissat.labelling.passages import gist, passages
+from dissat.labelling.relation import FEATURES, features
+
+RELATION = "relation.npz"
+
+
+class Utterance(NamedTuple):
+    text: str
+    # None where the context is not known.
+    before: Before | None = None
+
+
+class Head(NamedTuple):
+    """The weights in `RELATION`. A vector begins with its types' part, which is as wide as `gate`."""
+
+    # Scores a passage for dissatisfaction. The highest speaks for the turn.
+    gate: Vectors
+    # Two layers, from what `head_inputs` gives to a shift of the types' part.
+    hidden: Vectors
+    hidden_bias: Vectors
+    shift: Vectors
+
+
+def unit(vectors: Vectors) -> Vectors:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9))
+
+
+def pieces(utterance: Utterance) -> tuple[list[str], list[str], list[str]]:
+    """What is embedded of an utterance, of the request before it, and of the reply."""
+    if not utterance.before:
+        return passages(utterance.text), [], []
+    request, reply = ("", *utterance.before)[-2:]
+    return passages(utterance.text), passages(request), [gist(reply)]
+
+
+def head_inputs(utterance: Utterance, subjects: Sequence[Vectors]) -> Vectors:
+    """All that the head reads but the types' part. `subjects` has a row for each of the utterance's `pieces`."""
+    own, request, reply = (unit(rows.sum(0)) for rows in subjects)
+    related = features(utterance.text, utterance.before or (), (own, request, reply))
+    return np.concatenate([related, reply], dtype=np.float32)
+
+
+class Space:
+    """A bundle with no `RELATION` embeds the text whole, and cannot read context."""
+
+    def __init__(self, bundle: Bundle, embedder: Embedder) -> None:
+        self._embedder, self.dimensions, self.identity = embedder, embedder.dimensions, embedder.identity
+        self._head: Head | None = None
+        if RELATION in bundle.manifest["files"]:
+            self._head = _read_head(bundle, self.dimensions)
+            self.identity += bundle.manifest["files"][RELATION]
+
+    @property
+    def reads_context(self) -> bool:
+        return self._head is not None
+
+    def __call__(self, utterances: Sequence[Utterance]) -> Vectors:
+        if self._head is None:
+            return self._embedder([key_of(utterance.text) for utterance in utterances])
+        parts = [pieces(utterance) for utterance in utterances]
+        rows = {text: row for row, text in enumerate({text for part in parts for texts in part for text in texts})}
+        vectors = self._embedder(list(rows))
+        placed = [
+            _placed(self._head, utterance, [vectors[[rows[text] for text in texts]] for texts in part])
+            for utterance, part in zip(utterances, parts, strict=True)
+        ]
+        # As the embedder does, so that a loaded label set answers as a new one does.
+        return np.array(placed, np.float16).reshape(-1, self.dimensions).astype(np.float32)
+
+
+def _placed(head: Head, utterance: Utterance, embedded: Sequence[Vectors]) -> Vectors:
+    width, own = len(head.gate), embedded[0]
+    vector: Vectors = own[np.argmax(own[:, :width] @ head.gate)]
+    if not utterance.before:
+        return vector
+    types = unit(vector[:width])
+    inputs = np.concatenate([types, head_inputs(utterance, [rows[:, width:] for rows in embedded])])
+    shifted = unit(types + head.shift @ np.maximum(head.hidden @ inputs + head.hidden_bias, 0))
+    return np.concatenate([shifted * np.linalg.norm(vector[:width]), vector[width:]])
+
+
+def _read_head(bundle: Bundle, dimensions: int) -> Head:
+    try:
+        with np.load(bundle.file(RELATION)) as saved:
+            head = Head(*(saved[name] for name in Head._fields))
+    except Exception as error:  # The archive and numpy each fail in their own way.
+        raise BundleError(f"{bundle.file(RELATION)} cannot be read: {error}") from error
+    if head.hidden.shape[1:] != (dimensions + FEATURES,):
+        raise BundleError(f"{bundle.file(RELATION)} reads other features than this dissat has; upgrade dissat")
+    return head
