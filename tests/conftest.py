@@ -66,7 +66,7 @@ def server():
             self.send_response(404 if body is None else 200)
             self.send_header("Content-Length", str(len(body or b"") + site.missing_bytes))
             self.send_header("ETag", f'"{abs(hash(body))}"')
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", site.commit)
             self.end_headers()
             return body or b""
 
@@ -77,7 +77,7 @@ def server():
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
-        site.files, site.requests, site.missing_bytes = {}, [], 0
+        site.files, site.requests, site.missing_bytes, site.commit = {}, [], 0, "a" * 40
         site.url = f"http://127.0.0.1:{site.server_port}"
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         yield site

@@ -1,10 +1,14 @@
 import json
 import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from dissat import DissatScorer
 from dissat.engine.bundle import SHIPPED, write_manifest
+from dissat.engine.manifests import Count, typed
 from dissat.errors import BundleError
 from dissat.storage import staged_folder
 
@@ -32,8 +36,9 @@ def test_an_altered_or_missing_file_is_named(bundle):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3}, "upgrade dissat"),
+        ({"format_version": 99}, "upgrade dissat"),
         ({"format_version": "1"}, "format_version"),
+        ({"format_version": 1}, "format_version"),
         ({"kind": "monitor"}, 'kind "monitor"'),
         ({"files": {"../secret": "0"}}, "inside the bundle"),
         ({"files": {}}, "does not list"),
@@ -62,6 +67,32 @@ def test_a_graph_that_the_runtime_rejects_is_named(bundle):
     write_manifest(bundle, "predictor", {})
     with pytest.raises(BundleError, match=r"cpu\.onnx"):
         DissatScorer(bundle, "cpu")
+
+
+@dataclass(frozen=True)
+class Inner:
+    width: Count
+
+
+@dataclass(frozen=True)
+class Expects:
+    inner: Inner
+    names: tuple[str, ...] = ("a",)
+    levels: Mapping[str, float] | None = None
+
+
+def test_a_manifest_is_read_as_a_typed_object_with_defaults():
+    assert typed(Expects, {"inner": {"width": 2}, "unread": 0}, Path()) == Expects(Inner(2), ("a",), None)
+    given = {"inner": {"width": 2}, "names": ["b"], "levels": {"x": 1}}
+    assert typed(Expects, given, Path()) == Expects(Inner(2), ("b",), {"x": 1})
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"inner": {}}, {"inner": {"width": 10**9}}, {"inner": None}, {"names": "ab"}, {"levels": {"x": "1"}}]
+)
+def test_an_entry_of_another_type_is_named(wrong):
+    with pytest.raises(BundleError, match=f'no usable "{next(iter(wrong))}"'):
+        typed(Expects, {"inner": {"width": 2}} | wrong, Path())
 
 
 def test_a_mistyped_path_is_not_looked_up_on_the_hub(tmp_path, monkeypatch):

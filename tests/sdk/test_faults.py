@@ -74,7 +74,7 @@ def paths_in(value):
             yield from ((key, *path) for path in ((), *paths_in(inner)))
 
 
-@pytest.mark.parametrize("name", ["1/causal-predictor", "1/embedder", "1/generator"])
+@pytest.mark.parametrize("name", ["2/causal-predictor", "1/embedder", "1/generator"])
 def test_an_altered_manifest_works_or_is_refused(tmp_path, name):
     copy, original = shutil.copytree(FORMATS / name, tmp_path / "bundle"), read_manifest(FORMATS / name)
     refused = 0

@@ -1,14 +1,21 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dissat import DissatScorer
+from dissat.cli import main
+from dissat.engine import bundle
 from dissat.engine.runtime import onnxruntime
-from dissat.errors import DeviceError
+from dissat.errors import BundleError, DeviceError
 
+TINY = Path(__file__).parent / "formats" / "2" / "predictor"
 HAS_CUDA_WHEEL = "CUDAExecutionProvider" in onnxruntime().get_available_providers()
 without_cuda = pytest.mark.skipif(HAS_CUDA_WHEEL, reason="tests what happens without the GPU wheel")
 
@@ -77,3 +84,68 @@ def test_a_silent_fallback_to_the_cpu_is_noticed(monkeypatch, scorer):
     automatic = DissatScorer()
     assert automatic.device == "cpu"
     assert automatic.score("Hi", ["Hello!"]) == scorer.score("Hi", ["Hello!"])
+
+
+@without_cuda
+def test_a_gpu_that_opens_but_cannot_run_is_not_taken_and_prints_nothing(monkeypatch, capsys):
+    class WithoutCudnn(onnxruntime().InferenceSession):
+        def __init__(self, graph, options, providers):
+            self.asked = providers
+            super().__init__(graph, options, ["CPUExecutionProvider"])
+
+        def get_providers(self):
+            return self.asked
+
+        def run(self, *given):
+            if self.asked == ["CUDAExecutionProvider"] and cudnn_is_missing:
+                raise RuntimeError("libcudnn.so.9 is missing")
+            return super().run(*given)
+
+    ort, cudnn_is_missing = onnxruntime(), True
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    monkeypatch.setattr(ort, "preload_dlls", lambda: print("Failed to load libcublas"), raising=False)
+    monkeypatch.setattr(ort, "InferenceSession", WithoutCudnn)
+    assert DissatScorer(TINY).device == "cpu"
+    with pytest.raises(DeviceError, match="libcudnn"):
+        DissatScorer(TINY, "cuda")
+    assert main(["rank", "--model", str(TINY), "--json", "--turn", "Hi", "Hello!"]) == 0
+    assert json.loads(capsys.readouterr().out)["ranked"]
+    cudnn_is_missing = False
+    assert DissatScorer(TINY).device == "cuda"
+
+
+def test_telemetry_is_off_where_the_host_imported_the_libraries_first():
+    code = """if True:
+        import os, sys
+        os.environ.pop("HF_HUB_DISABLE_TELEMETRY")
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime, huggingface_hub.constants
+        onnxruntime.disable_telemetry_events = lambda: print("off")
+        from dissat.engine import hub, runtime
+        runtime.onnxruntime(), hub.silence_hub()
+        print(huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY)
+    """
+    assert python(code) == ["off", "True"]
+
+
+@pytest.mark.parametrize("way", ["in memory", "on the disk", "before 1.24"])
+def test_a_loaded_model_does_not_depend_on_its_files(tmp_path, monkeypatch, way):
+    expected = DissatScorer(TINY, "cpu").score("i want figs", ["here are your figs"])
+    if way == "on the disk":
+        monkeypatch.setattr(bundle, "_MOST_BYTES_IN_MEMORY", 0)
+    if way == "before 1.24":
+        name = "add_external_initializers_from_files_in_memory"
+        monkeypatch.delattr(onnxruntime().SessionOptions, name, raising=False)
+    scorer, forked = (DissatScorer(shutil.copytree(TINY, tmp_path, dirs_exist_ok=True), "cpu") for _ in range(2))
+    forked._session.abandon()
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"\xff" * path.stat().st_size)
+    assert [one.score("i want figs", ["here are your figs"]) for one in (scorer, forked)] == [expected] * 2
+
+
+def test_a_result_that_is_not_finite_is_an_error(tmp_path):
+    weights = shutil.copytree(TINY, tmp_path / "bundle") / "weights.bin"
+    weights.write_bytes(np.full(weights.stat().st_size // 4, np.nan, np.float32).tobytes())
+    bundle.write_manifest(weights.parent, "predictor", {"layout": bundle.read_manifest(TINY)["layout"]})
+    with pytest.raises(BundleError, match="not a finite number"):
+        DissatScorer(weights.parent, "cpu").rank("Hi", ["Hello!"])

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 import threading
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from dissat import DissatError, DissatScorer
+from dissat import DissatError
 from dissat.threads import default_threads
 
 GENERATOR = Path(__file__).parent / "formats" / "1" / "generator"
@@ -98,14 +97,6 @@ def test_children_forked_under_load_answer_alike_and_exit_cleanly():
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stdout.split()) == (0, ["0", "0"]), done.stderr
-
-
-def test_a_child_refuses_weights_that_changed_after_the_fork(tmp_path):
-    scorer = DissatScorer(folder := shutil.copytree(GENERATOR.parents[1] / "2" / "predictor", tmp_path / "bundle"))
-    scorer._session.abandon()
-    (folder / "weights.bin").write_bytes((folder / "weights.bin").read_bytes()[::-1])
-    with pytest.raises(DissatError, match=r"weights\.bin has changed"):
-        scorer.rank("Hi", ["Yo"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -1,34 +1,52 @@
 """A bundle is a folder of model files, with a manifest that vouches for each."""
 
-import json
-import re
+import hashlib
+import mmap
+import shutil
+import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dissat.errors import BundleError, NotFoundError
-from dissat.limits import MAX_MANIFEST_BYTES
+from dissat.engine.manifests import MANIFEST as MANIFEST
+from dissat.engine.manifests import Shape, typed
+from dissat.engine.manifests import read_manifest as read_manifest
+from dissat.engine.manifests import write_manifest as write_manifest
+from dissat.errors import BundleError
 from dissat.storage import checksum
 
-FORMAT_VERSION = 2
-# Format 2 gave the scorer's graphs more inputs. The other kinds are as in format 1.
-_WITH_A_SCORER = ("predictor", "monitor")
-MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
 LABELS = "labels.jsonl"
 GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
-SHIPPED = Path(__file__).parent.parent / "models"
+SHIPPED = Path(__file__).parents[1] / "models"
 
 _LARGEST_COUNT = 1 << 16
-_PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+# The runtime repacks most weights, and then never reads our copy of them. A large copy is better left on the disk.
+_MOST_BYTES_IN_MEMORY = 64_000_000
 
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Mapping[str, Any]
+    # The very bytes that were checked, which nothing done to the folder can change.
+    weights: bytes | mmap.mmap = field(default=b"", repr=False, compare=False)
+
+    @property
+    def kind(self) -> str:
+        return str(self.manifest.get("kind"))
+
+    @property
+    def checksums(self) -> Mapping[str, str]:
+        """Each file's SHA-256, by its name."""
+        return dict(self.manifest["files"])
+
+    def details(self, shape: type[Shape]) -> Shape:
+        """What a model expects, as its own dataclass: see `manifests.typed`."""
+        return typed(shape, self.manifest, self.folder / MANIFEST)
 
     def count(self, *path: str) -> int:
         """A whole number from the manifest."""
@@ -40,54 +58,46 @@ class Bundle:
         return value
 
     def file(self, name: str) -> Path:
-        if name not in self.manifest["files"]:
+        if name not in self.checksums:
             raise BundleError(f'{self.folder / MANIFEST} does not list "{name}"')
         return self.folder / name
 
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    if not path.is_file():
-        raise NotFoundError(f"{folder} has no {MANIFEST}; `dissat export` makes a bundle from a checkpoint")
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
-        raise BundleError(f"{path} is over {MAX_MANIFEST_BYTES:,} bytes (MAX_MANIFEST_BYTES), so it is no manifest")
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise BundleError(f"{path} is not valid JSON: {error}") from None
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if not isinstance(version, int) or version < 1:
-        raise BundleError(f'{path} has no valid "format_version", so this is not a dissat bundle')
-    if version > FORMAT_VERSION:
-        raise BundleError(
-            f"{path} is of format {version}, and this dissat reads up to {FORMAT_VERSION}; upgrade dissat"
-        )
-    if not isinstance(manifest.get("files"), dict):
-        raise BundleError(f'{path} has no table of "files"')
-    for name in manifest["files"]:
-        if not _PLAIN_NAME.fullmatch(name):
-            raise BundleError(f'{path} lists "{name}", which is not a file name inside the bundle')
-    return dict(manifest)
+    def read(self, name: str) -> bytes:
+        """A file's contents, checked again, as it may have been replaced since the bundle was opened."""
+        contents = self.file(name).read_bytes()
+        _compare(self.file(name), hashlib.sha256(contents).hexdigest(), self.checksums[name])
+        return contents
 
 
-def open_bundle(folder: Path, kind: str) -> Bundle:
+def open_bundle(folder: Path, kind: str | None = None) -> Bundle:
+    """The bundle in `folder`, with every file checked. A `kind` of `None` takes any.
+
+    Raises:
+        NotFoundError: The folder has no manifest.
+        BundleError: It is damaged, of another kind, or of a newer format.
+    """
     manifest = read_manifest(folder)
-    if manifest.get("kind") != kind:
+    if kind is not None and manifest.get("kind") != kind:
         raise BundleError(f'{folder} is a bundle of kind "{manifest.get("kind")}", not "{kind}"')
+    weights: bytes | mmap.mmap = b""
     for name, expected in manifest["files"].items():
-        if not (folder / name).is_file():
-            raise BundleError(f"{folder / name} is missing; copy or export the bundle again")
-        if checksum(folder / name) != expected:
-            raise BundleError(f"{folder / name} does not match its checksum; copy or export the bundle again")
-    return Bundle(folder, manifest)
+        if not (path := folder / name).is_file():
+            raise BundleError(f"{path} is missing; copy or export the bundle again")
+        if name == WEIGHTS:
+            weights = _private_copy(path)
+        _compare(path, hashlib.sha256(weights).hexdigest() if name == WEIGHTS else checksum(path), expected)
+    return Bundle(folder, manifest, weights)
 
 
-def write_manifest(folder: Path, kind: str, details: Mapping[str, Any]) -> None:
-    files = {path.name: checksum(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
-    manifest = {
-        "format_version": FORMAT_VERSION if kind in _WITH_A_SCORER else 1,
-        "kind": kind,
-        "files": files,
-        **details,
-    }
-    (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
+def _compare(path: Path, found: str, expected: str) -> None:
+    if found != expected:
+        raise BundleError(f"{path} does not match its checksum; copy or export the bundle again")
+
+
+def _private_copy(path: Path) -> bytes | mmap.mmap:
+    if path.stat().st_size > _MOST_BYTES_IN_MEMORY:
+        with suppress(OSError), path.open("rb") as source, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+    return path.read_bytes()

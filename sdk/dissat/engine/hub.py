@@ -2,19 +2,27 @@
 
 import os
 import re
-import shutil
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
-from dissat.engine.bundle import MANIFEST, SHIPPED, open_bundle, read_manifest
+from dissat.engine.bundle import SHIPPED
+from dissat.engine.manifests import MANIFEST, read_manifest
 from dissat.errors import DownloadError, InputError, InputTypeError, NotFoundError
-from dissat.storage import cache_entry, cache_folder
+from dissat.storage import cache_folder, checksum
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+# How long the hub may take to say where a branch is, before the cached copy is used.
+_PATIENCE_SECONDS = 3
 
 
 def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str | None) -> Path:
-    """The shipped bundle for `None`, else a folder, else a hub id of the form `owner/name`."""
+    """The shipped bundle of this `kind` for `None`, else a folder, else a hub id of the form `owner/name`.
+
+    Raises:
+        NotFoundError: `model` is neither a folder nor a hub id.
+        DownloadError: The hub did not give the bundle, and it is not in the cache.
+    """
     if model is not None and not isinstance(model, str | os.PathLike):
         raise InputTypeError(f"model is a folder or a hub id, not {type(model).__name__}")
     folder = SHIPPED / str(kind) if model is None else Path(model).expanduser()
@@ -25,27 +33,48 @@ def locate(model: str | os.PathLike[str] | None, revision: str | None, kind: str
     # If "runs" is a folder here, "runs/bundle" is a mistyped path, and no reason to go online.
     if not (isinstance(model, str) and _HUB_ID.fullmatch(model)) or folder.parent.is_dir():
         raise NotFoundError(f'"{folder}" is not a folder; give a bundle\'s folder, or a hub id such as owner/name')
-    revision = revision or "main"
-    cached = cache_folder() / "hub" / model / f"at-{quote(revision, safe='')}"
-    if not (cached / MANIFEST).is_file():
-        with cache_entry(cached) as staging:
-            _fetch(model, revision, MANIFEST, staging)
-            for name in read_manifest(staging)["files"]:
-                _fetch(model, revision, name, staging)
-            shutil.rmtree(staging / ".cache", ignore_errors=True)
-            open_bundle(staging, kind or read_manifest(staging).get("kind", ""))
-    return cached
-
-
-def _fetch(model: str, revision: str, name: str, folder: Path) -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
-
     try:
-        # local_dir gives real files: ONNX Runtime refuses weights behind the hub cache's links.
-        hf_hub_download(model, name, revision=revision, local_dir=folder)
+        return _snapshot(model, revision)
+    except DownloadError:
+        # A machine that is offline for good still has what dissat 0.1 fetched.
+        earlier = cache_folder() / "hub" / model / f"at-{quote(revision or 'main', safe='')}"
+        if not (earlier / MANIFEST).is_file():
+            raise
+        return earlier
+
+
+def silence_hub() -> None:
+    """Turn the hub client's telemetry off. It reads its variable once, and the host may have imported it already."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        vars(constants)["HF_HUB_DISABLE_TELEMETRY"] = True
+
+
+def _snapshot(model: str, revision: str | None) -> Path:
+    folder = _fetch(model, revision or "main", MANIFEST).parent
+    # The folder is named for the commit. Asking for that keeps the files together if the branch moves meanwhile.
+    for name, expected in read_manifest(folder)["files"].items():
+        if damaged := (folder / name).is_file() and checksum(folder / name) != expected:
+            (folder / name).unlink(missing_ok=True)
+        if not (folder / name).is_file():
+            _fetch(model, folder.name, name, again=damaged)
+    return folder
+
+
+def _fetch(model: str, revision: str, name: str, again: bool = False) -> Path:
+    silence_hub()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cache = cache_folder() / "hub" if os.environ.get("DISSAT_CACHE") else None
+    try:
+        is_cached = isinstance(try_to_load_from_cache(model, name, cache, revision), str)
+        seconds = _PATIENCE_SECONDS if is_cached else 10
+        return Path(
+            hf_hub_download(model, name, revision=revision, cache_dir=cache, force_download=again, etag_timeout=seconds)
+        )
     except Exception as error:  # Their base class depends on the hub client's version.
+        advice = "; set DISSAT_CACHE to a folder that can be written" if isinstance(error, PermissionError) else ""
         raise DownloadError(
             f'"{model}" is not a folder, and its {name} at revision "{revision}" could not be fetched '
-            f"from the hub: {error}"
+            f"from the hub: {error}{advice}"
         ) from error

@@ -1,16 +1,22 @@
 """The only module that imports ONNX Runtime."""
 
 import ctypes
+import io
 import logging
+import mmap
 import os
 from collections.abc import Mapping
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import GRAPHS, WEIGHTS, Bundle
+from dissat.engine.initializers import external_tensors
 from dissat.errors import BundleError, DeviceError, InputError
-from dissat.storage import checksum
 from dissat.threads import Lock, after_fork, default_threads
 
 # Official builds send usage data unless this is set before they are imported.
@@ -21,24 +27,30 @@ Device = Literal["auto", "cpu", "cuda"]
 _log = logging.getLogger(__name__)
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _ARENAS = {"cpu": "cpu:0", "cuda": "gpu:0"}
+# ReduceMax(Softmax(MatMul(x, x))), which needs cuBLAS, a kernel of the runtime's own, and cuDNN.
+_CUDA_PROBE = Path(__file__).with_name("cuda_probe.onnx")
+# Larger outputs, but for the first, are caches. What is wrong in one shows in the results of the run that reads it.
+_MOST_CHECKED = 1 << 14
 REINSTALL = "pip install --force-reinstall --no-deps onnxruntime-gpu"
 
 
+@cache
 def onnxruntime() -> Any:
     import onnxruntime
 
+    # The variable does nothing in older Windows builds, or if the host has imported the runtime before us.
+    onnxruntime.disable_telemetry_events()
     return onnxruntime
 
 
 class Session:
-    """One graph of a bundle, named by its device or its file, on one provider."""
+    """One graph of a bundle, named by its device or its file, on one provider. It never reads the files again."""
 
     def __init__(self, bundle: Bundle, graph: str, provider: str, threads: int | None = None) -> None:
         self.device = provider
         self._path = bundle.file(GRAPHS.get(graph, graph))
-        # The runtime reads the weights unasked, so they must be among the checked files.
-        read = [self._path, bundle.file(WEIGHTS)] if graph in GRAPHS else [self._path]
-        self._files = {path: bundle.manifest["files"][path.name] for path in read}
+        self._graph = bundle.read(self._path.name)
+        self._weights = bundle.weights if graph in GRAPHS and bundle.file(WEIGHTS) else b""
         self._opening = Lock()
         self._threads = threads or default_threads()
         self._session = self._open()
@@ -57,23 +69,36 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
-        if self.device == "cuda" and hasattr(ort, "preload_dlls"):
-            ort.preload_dlls()
+        if self.device == "cuda":
+            _start_cuda()
         try:
-            session = ort.InferenceSession(str(self._path), options, providers=[_PROVIDERS[self.device]])
+            if self._weights:
+                self._lend_weights(options)
+            session = _on_provider(self._graph, options, self.device)
         except Exception as error:  # The runtime's errors share no other base.
-            kind = DeviceError if self.device == "cuda" else BundleError
-            raise kind(f"ONNX Runtime {ort.__version__} cannot load {self._path} on {self.device}: {error}") from error
-        # The GPU wheel falls back to the CPU without raising.
-        if _PROVIDERS[self.device] not in session.get_providers():
-            raise DeviceError(f"CUDA did not start: {_why_cuda_failed()}")
-        session.disable_fallback()  # It would move to the CPU after an error, and `device` would be wrong.
+            raise self._error(f"cannot be loaded by ONNX Runtime {ort.__version__}", error) from error
+        if isinstance(self._weights, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self._weights.madvise(mmap.MADV_DONTNEED)  # What the runtime still reads comes back from the disk.
         return session
 
+    def _lend_weights(self, options: Any) -> None:
+        if hasattr(options, "add_external_initializers_from_files_in_memory"):
+            options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
+            options.add_external_initializers_from_files_in_memory([WEIGHTS], [self._weights], [len(self._weights)])
+            return
+        tensors = dict(external_tensors(self._graph, self._weights))
+        self._lent = [onnxruntime().OrtValue.ortvalue_from_numpy(tensor) for tensor in tensors.values()]
+        options.add_external_initializers(list(tensors), self._lent)
+
     def run(self, inputs: Mapping[str, NDArray[Any]], shrink: bool = False) -> list[NDArray[Any]]:
-        """`shrink` hands back the memory that earlier, larger runs took."""
+        """The graph's outputs. `shrink` hands back the memory that earlier, larger runs took.
+
+        Raises:
+            BundleError: The run failed, or a result is not finite. On CUDA it is a `DeviceError`.
+        """
         if self._session is None:
-            self._reopen()
+            with self._opening:
+                self._session = self._session or self._open()
         options = None
         if shrink:
             options = onnxruntime().RunOptions()
@@ -81,25 +106,43 @@ class Session:
         try:
             outputs: list[NDArray[Any]] = self._session.run(None, {name: inputs[name] for name in self.inputs}, options)
         except Exception as error:
-            kind = DeviceError if self.device == "cuda" else BundleError
-            raise kind(f"{self._path} failed on {self.device}; dissat verify checks a bundle: {error}") from error
+            raise self._error("failed", error) from error
+        for name, output in zip(self.outputs, outputs, strict=True):
+            if (output is outputs[0] or output.size <= _MOST_CHECKED) and not np.isfinite(output).all():
+                raise self._error("failed", f'its "{name}" is not a finite number')
         return outputs
 
-    def _reopen(self) -> None:
-        with self._opening:
-            if self._session is not None:
-                return
-            # The tokenizer and the layout are still those that the parent read.
-            if changed := [
-                path for path, digest in self._files.items() if not path.is_file() or checksum(path) != digest
-            ]:
-                raise BundleError(f"{changed[0]} has changed since the parent process loaded it; load the model again")
-            self._session = self._open()
+    def _error(self, what: str, cause: object) -> Exception:
+        kind = DeviceError if self.device == "cuda" else BundleError
+        return kind(f"{self._path} {what} on {self.device}; dissat verify checks a bundle: {cause}")
 
     def abandon(self) -> None:
         """A session inherited through fork has lost its threads, and hangs when freed: leak it."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
         self._session = None
+
+
+def _on_provider(graph: bytes, options: Any, device: str) -> Any:
+    session = onnxruntime().InferenceSession(graph, options, providers=[_PROVIDERS[device]])
+    session.disable_fallback()  # It would move to the CPU after an error, and `device` would be wrong.
+    # The GPU wheel falls back to the CPU without raising.
+    if _PROVIDERS[device] not in session.get_providers():
+        raise DeviceError("the runtime took the CPU instead")
+    return session
+
+
+def _start_cuda() -> None:
+    """A session that opens may not run, as the runtime loads cuDNN and its kernels at their first use."""
+    ort, printed = onnxruntime(), io.StringIO()
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    try:
+        with redirect_stdout(printed):  # The runtime prints what it misses, where a command's results belong.
+            if hasattr(ort, "preload_dlls"):
+                ort.preload_dlls()
+            _on_provider(_CUDA_PROBE.read_bytes(), options, "cuda").run(None, {"x": np.eye(8, dtype=np.float32)})
+    except Exception as error:
+        raise DeviceError(f"CUDA did not start: {_why_cuda_failed()} ({printed.getvalue()}{error})") from error
 
 
 def has_cuda() -> bool:

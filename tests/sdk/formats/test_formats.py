@@ -9,7 +9,7 @@ import pytest
 
 from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
 from dissat.cli import main
-from dissat.engine import bundle
+from dissat.engine import manifests
 from dissat.labelling import label_set
 from dissat.monitoring import progress
 
@@ -19,7 +19,7 @@ BUNDLES = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob(
 
 
 def test_every_format_has_a_fixture():
-    assert all((HERE / f"{n}/predictor").is_dir() for n in range(2, bundle.FORMAT_VERSION + 1))
+    assert all((HERE / f"{n}/predictor").is_dir() for n in range(2, manifests.FORMAT_VERSION + 1))
     assert all((HERE / f"{n}/labels.jsonl").is_file() for n in range(1, label_set.FORMAT_VERSION + 1))
     assert all((HERE / f"state-{n}.json").is_file() for n in range(1, progress.FORMAT_VERSION + 1))
 
