@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dissat.cli.options import Commands, add_data, add_labels, add_model, fetch_corpora
+from dissat.cli.options import Commands, add_labels, add_model
 from dissat.cli.table import print_table, print_tables
 from dissat.engine.bundle import read_manifest
 from dissat.engine.hub import locate
@@ -15,6 +15,7 @@ from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
 from dissat_export.commands import evaluate_own
+from dissat_export.commands.corpora import add_data, fetch_corpora
 from dissat_export.commands.gates import add_report, write_report
 
 if TYPE_CHECKING:

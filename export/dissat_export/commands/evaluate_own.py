@@ -6,7 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import add_logs, add_rating_scale, given_logs, report_skipped
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import add_rating_scale
 from dissat.cli.table import print_table
 from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
@@ -47,7 +48,6 @@ def run(args: argparse.Namespace) -> int:
         found = own.on_cases(models, list(own_cases(args.cases)), rates, args.tolerance)
     else:
         found = own.on_logs(models, list(logs := given_logs(args)), args.rating_scale, rates, args.tolerance)
-        report_skipped(logs)
     write_report(args, asdict(found))
     if not args.json:
         _show(found)

@@ -8,20 +8,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import (
-    Commands,
-    add_data,
-    add_json,
-    add_labels,
-    add_logs,
-    add_rating_scale,
-    fetch_corpora,
-    given_logs,
-    report_skipped,
-)
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_json, add_labels, add_rating_scale
 from dissat.cli.table import print_table, print_tables
 from dissat.errors import InputError, needs_extra
 from dissat_export.commands import train_monitor
+from dissat_export.commands.corpora import add_data, fetch_corpora
 
 _PREDICTOR = """With LOGS, fine-tunes the shipped model on them and writes a bundle if that is better, or exits
 with 1. Without, trains a checkpoint by a recipe. Run it again to resume."""
@@ -111,7 +103,6 @@ def _from_logs(args: argparse.Namespace) -> int:
         fetch_corpora(args, PAPER_CORPORA)
     plan = Plan(paper, not args.no_ablations, tuple(args.rating_scale), **changes)
     outcome = improve(logs if args.logs else from_corpora(args.data), args.out, plan)
-    report_skipped(logs)
     if outcome is None:  # Not the first process under torchrun.
         return 0
     if args.json:
@@ -132,7 +123,6 @@ def _embedder(args: argparse.Namespace) -> int:
     settings = Settings(args.recipe, corpora=not args.no_corpora and not args.logs, **changes)
     fetch_corpora(args, settings.needs)
     found = train_embedder(settings, args.data, args.out, [conversation.turns for conversation in logs]).provenance
-    report_skipped(logs)
     if not found:  # Not the first process under torchrun.
         return 0
     k, areas = found["k"], found["leave_one_out_auprc"]
@@ -151,7 +141,6 @@ def _generator(args: argparse.Namespace) -> int:
     if not args.logs:
         fetch_corpora(args, [EMPATHETIC])
     material = from_files(logs, args.encoding) if args.logs else from_corpus(args.data)
-    report_skipped(logs)
     figures = train_generator(Settings(**changes), material, args.out)
     if figures is None:  # Not the first process under torchrun.
         return 0

@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import add_labels, add_rating_scale, fetch_corpora, given_logs, report_skipped
+from dissat.cli.log_options import given_logs
+from dissat.cli.options import add_labels, add_rating_scale
 from dissat.cli.table import print_tables
 from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
 from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
+from dissat_export.commands.corpora import fetch_corpora
 
 DESCRIPTION = """With rated LOGS, fine-tunes the shipped monitor on them. Without, fits a new one to a scorer, on the
 public corpora. --recipe paper runs ConvSAT's experiments instead, and only prints them. Run it again to resume."""
@@ -44,7 +46,6 @@ def _conversations(args: argparse.Namespace, corpora: list[str]) -> list[Any]:
         return list(from_corpora(corpora, args.data))
     logs = given_logs(args)
     conversations = list(from_logs(logs, args.rating_scale, tested=args.recipe == "paper"))
-    report_skipped(logs)
     return conversations
 
 

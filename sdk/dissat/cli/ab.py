@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from dissat.cli.options import Commands, add_json, add_labels, add_logs, add_model, given_logs, report_skipped
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_json, add_labels, add_model
 from dissat.cli.progress import progress
 from dissat.cli.responder_options import SETTINGS, add_responder, given_responder
 from dissat.cli.table import print_table, shown
@@ -75,7 +76,6 @@ def _start(
     if STANDARD_INPUT in logs.files and not args.prepare:
         raise InputError("standard input is for your answers; give the logs as a file, or add --prepare")
     contexts = draw_contexts(progress(logs, "conversations"), labeller(), args.contexts, args.seed or 0)
-    report_skipped(logs)
     if not contexts:
         raise InputError("the logs have no user turn that is both clear and not dissatisfied")
     responder()  # A mistyped option should fail before it is saved.

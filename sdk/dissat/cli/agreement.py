@@ -3,7 +3,8 @@
 import argparse
 import json
 
-from dissat.cli.options import Commands, add_json, add_logs, given_logs
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_json
 from dissat.cli.table import print_table
 from dissat.reporting.agreement import Agreement, agreement
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dissat.cli.options import Commands, add_logs, add_model, given_logs, report_skipped
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_model
 from dissat.cli.progress import progress
 from dissat.cli.table import shown
 from dissat.conversation import Conversation
@@ -48,7 +49,6 @@ def run(args: argparse.Namespace) -> int:
     labels = args.labels if args.labels.exists() else None
     labeller = DissatLabeller(args.model, args.device, args.threads, labels=labels, revision=args.revision)
     waiting = offers(labeller, progress(logs, "conversations"))[::-1]
-    report_skipped(logs)
     session = _Session(labeller, args.labels, waiting, list(labeller.types))
     try:
         while waiting and session.ask():

@@ -4,8 +4,9 @@ import argparse
 import sys
 from typing import Any
 
-from dissat.cli.options import Commands, add_labels, add_logs, add_model, given_logs, report_skipped
-from dissat.cli.output import add_output, row_writer, wants_csv
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_labels, add_model
+from dissat.cli.output import add_output, row_writer, wants_table
 from dissat.cli.progress import progress
 from dissat.errors import InputError
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
@@ -28,7 +29,7 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     logs = given_logs(args)
-    if wants_csv(args) and args.neighbours:
+    if wants_table(args) and args.neighbours:
         raise InputError("--neighbours needs --to jsonl")
     counted = args.count and [name.strip() for given in args.count for name in given.split(",")]
     options: dict[str, Any] = {"labels": args.labels, "counted": counted, "index": args.index}
@@ -46,7 +47,6 @@ def run(args: argparse.Namespace) -> int:
             total += 1
             unreadable += not label.readable
             flagged += label.readable and label.p_dissatisfied >= THRESHOLD
-        report_skipped(logs)
         if not total:
             raise InputError(f"found no user turns in {', '.join(map(str, args.logs))}")
     print(f"dissat: {_summary(flagged, total - unreadable, unreadable)}", file=sys.stderr)

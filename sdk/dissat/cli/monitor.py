@@ -4,8 +4,9 @@ import argparse
 import sys
 from typing import Any
 
-from dissat.cli.options import Commands, add_labels, add_logs, add_model, given_logs, report_skipped
-from dissat.cli.output import add_output, row_writer, wants_csv
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_labels, add_model
+from dissat.cli.output import add_output, row_writer, wants_table
 from dissat.cli.progress import progress
 from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
@@ -36,12 +37,11 @@ def run(args: argparse.Namespace) -> int:
             total, alarms = total + 1, alarms + (first is not None)
             if args.per == "conversation":
                 place = {"file": found.file, "line": found.lines[0], "conversation": found.id}
-                write(place | {"turns": len(readings), "first_alarm": first} | _cells(readings[-1], wants_csv(args)))
+                write(place | {"turns": len(readings), "first_alarm": first} | _cells(readings[-1], wants_table(args)))
                 continue
             for i, (turn, reading) in enumerate(zip(found.turns, readings, strict=True)):
                 place = {"file": found.file, "line": found.lines[i], "conversation": found.id}
-                write(place | {"turn": i, "role": turn.role, "text": turn.text} | _cells(reading, wants_csv(args)))
-        report_skipped(logs)
+                write(place | {"turn": i, "role": turn.role, "text": turn.text} | _cells(reading, wants_table(args)))
         if not total:
             raise InputError(f"found no conversations in {', '.join(map(str, args.logs))}")
     print(f"dissat: {alarms:,} of {total:,} conversations needed attention ({alarms / total:.1%})", file=sys.stderr)

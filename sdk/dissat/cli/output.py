@@ -19,7 +19,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", choices=("jsonl", "csv"), help="(default: csv for --out *.csv, else jsonl)")
 
 
-def wants_csv(args: argparse.Namespace) -> bool:
+def wants_table(args: argparse.Namespace) -> bool:
     return bool(args.to == "csv" or (not args.to and args.out and ".csv" in map(str.lower, args.out.suffixes)))
 
 
@@ -28,7 +28,7 @@ def row_writer(
     args: argparse.Namespace, inputs: Iterable[Path | None]
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """In CSV, a table inside a row gives a column to each of its keys."""
-    out, as_csv = None if args.out == Path("-") else args.out, wants_csv(args)
+    out, as_csv = None if args.out == Path("-") else args.out, wants_table(args)
     if out:
         check_writable(out, inputs)
     with _opened(out, as_csv) as file:

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import Commands, add_json, add_model, add_reading, given_roles
+from dissat.cli.log_options import add_reading, given_roles
+from dissat.cli.options import Commands, add_json, add_model
 from dissat.cli.table import likeliest, print_table
 from dissat.errors import InputError
 from dissat.reading.records import located, parse, read_document, read_lines

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dissat.cli.options import Commands, add_labels, add_logs, add_model, given_logs, report_skipped
+from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.options import Commands, add_labels, add_model
 from dissat.cli.progress import progress
 from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
@@ -46,8 +47,6 @@ def run(args: argparse.Namespace) -> int:
         scorer=DissatScorer(args.model, args.device, args.threads, revision=args.revision),
         monitor=SatisfactionMonitor(args.monitor, args.device, args.threads, labeller=labeller),
     )
-    for read in filter(None, (logs, other)):
-        report_skipped(read)
     figures = report.to_dict()
     if out:
         report.save(out)
