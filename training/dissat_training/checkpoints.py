@@ -14,6 +14,9 @@ from dissat.errors import InputError, NotFoundError
 from dissat.storage import staged_file
 from dissat_training.backbones.pretrained import untrained
 
+# The first release wrote no version, and no architecture.
+FORMAT_VERSION = 1
+
 
 class Saved(NamedTuple):
     backbone: Any
@@ -34,7 +37,7 @@ def save_weights(folder: Path, kind: str, model: Any, description: Mapping[str, 
         staging.write_bytes(save({name: t.contiguous().clone() for name, t in model.state_dict().items()}))
     # Written last: a folder that has it is complete.
     with staged_file(folder / f"{kind}.json") as staging:
-        staging.write_text(json.dumps(description, indent=2))
+        staging.write_text(json.dumps({"format_version": FORMAT_VERSION, **description}, indent=2))
 
 
 def is_finished(folder: Path, kind: str) -> bool:
@@ -43,11 +46,29 @@ def is_finished(folder: Path, kind: str) -> bool:
 
 @contextmanager
 def saved_weights(folder: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dict[str, Any]]]:
-    """The weights and the description. An error within the block is put down to the checkpoint."""
+    """The weights and the description. An error within the block is put down to the checkpoint.
+
+    The description's `"architecture"` says which optional parts the model has.
+    """
     if not is_finished(folder, kind):
         raise NotFoundError(f"{folder} has no {kind}.json; give the --out of a finished `dissat train {kind}`")
+    with _blamed(folder):
+        description = json.loads((folder / f"{kind}.json").read_bytes())
+        is_newer = (version := description.get("format_version", 0)) > FORMAT_VERSION
+    if is_newer:
+        raise InputError(
+            f"{folder} is of format {version}, and this dissat reads up to {FORMAT_VERSION}; upgrade dissat"
+        )
+    with _blamed(folder):
+        weights = load_file(folder / "model.safetensors")
+        unversioned = {"critic": "critic.key.weight" in weights} if kind == "predictor" else {}
+        yield weights, {"architecture": unversioned} | description
+
+
+@contextmanager
+def _blamed(folder: Path) -> Iterator[None]:
     try:
-        yield load_file(folder / "model.safetensors"), json.loads((folder / f"{kind}.json").read_bytes())
+        yield
     except Exception as error:  # safetensors, torch and JSON each fail in their own way.
         raise InputError(f"{folder}: the checkpoint is damaged: {error}") from error
 

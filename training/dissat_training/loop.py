@@ -1,8 +1,8 @@
 """A seeded, resumable run on the transformers `Trainer`."""
 
-import json
+import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from operator import itemgetter
@@ -13,11 +13,9 @@ import torch
 from torch import nn
 from transformers import Trainer, TrainingArguments
 
-from dissat.errors import InputError
-from dissat.storage import staged_file
+from dissat_training.claims import claim_folder as claim_folder
 
-_SETTINGS = "recipe.json"
-_STATE = "state"
+_WARM_UP = 0.04
 
 
 @dataclass(frozen=True)
@@ -30,33 +28,15 @@ class Schedule:
     save_every: int = 200
 
 
-def claim_folder(out: Path, settings: Mapping[str, Any]) -> None:
-    """Refuse a folder that holds anything but a run with these settings."""
-    record, described = out / _SETTINGS, json.dumps(settings, indent=2, default=str)
-    if any(out.glob(f"{_STATE}*/checkpoint-*")) and record.is_file():
-        if record.read_text() != described:
-            raise InputError(f"{out} holds a run with other settings (see {record}); choose another --out")
-    elif out.exists() and not (out.is_dir() and all(map(_is_ours, out.iterdir()))):
-        raise InputError(f"{out} is not empty and holds no training run; choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    with staged_file(record) as staging:
-        staging.write_text(described)
-
-
-def _is_ours(path: Path) -> bool:
-    """Under torchrun, another process may be writing the settings just now."""
-    return path.name == _SETTINGS or path.name.startswith((_STATE, f".{_SETTINGS}"))
-
-
 def fit(learner: nn.Module, backbone: nn.Module, batches: Any, schedule: Schedule, out: Path, part: str = "") -> bool:
     """Train, going on from the last step saved in `out`. True in the first process under torchrun.
 
     An item of `batches` is a whole batch, and `learner(**item)` gives a dict with the loss.
     """
-    state = out / f"{_STATE}{part}"
+    state = out / f"state{part}"
     trainer = Trainer(
         learner,
-        _arguments(schedule, state),
+        _arguments(schedule, len(batches), state),
         data_collator=itemgetter(0),
         train_dataset=batches,
         optimizers=(_optimizer(learner.parameters(), backbone, schedule), None),
@@ -72,14 +52,13 @@ def _last_saved(state: Path) -> str | None:
     return str(max(complete, key=lambda path: int(path.name.rpartition("-")[2]))) if complete else None
 
 
-def _arguments(schedule: Schedule, state: Path) -> TrainingArguments:
+def _arguments(schedule: Schedule, batches: int, state: Path) -> TrainingArguments:
     arguments = TrainingArguments(
         output_dir=str(state),
         seed=schedule.seed,
         max_steps=schedule.steps or -1,
         num_train_epochs=1,
         per_device_train_batch_size=1,
-        warmup_ratio=0.04,
         max_grad_norm=5.0,
         logging_steps=25,
         save_steps=schedule.save_every,
@@ -90,6 +69,8 @@ def _arguments(schedule: Schedule, state: Path) -> TrainingArguments:
         # Without it, the processes of torchrun on a CPU would each train alone.
         use_cpu=not torch.accelerator.is_available(),
     )
+    # In steps, as transformers 4 and 5 spell a share of them differently.
+    arguments.warmup_steps = math.ceil(_WARM_UP * (schedule.steps or math.ceil(batches / arguments.world_size)))
     # With several GPUs in one process, the Trainer would cut a batch apart.
     arguments._n_gpu = min(arguments.n_gpu, 1)
     return arguments
