@@ -6,6 +6,7 @@ It also works under gunicorn --preload, where each worker opens the graphs again
 from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
@@ -26,6 +27,8 @@ class Choice(BaseModel):
 
 class Utterance(BaseModel):
     text: str
+    # The turns before it.
+    context: Any = None
 
 
 class Exchange(BaseModel):
@@ -40,6 +43,12 @@ def refuse(request: Request, error: InputError) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, 422)
 
 
+@app.exception_handler(RequestValidationError)
+def refuse_shape(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer quotes the input, and fails if that holds half an emoji."""
+    return JSONResponse({"detail": [{"loc": fault["loc"], "msg": fault["msg"]} for fault in error.errors()]}, 422)
+
+
 @app.post("/rank")
 async def rank(choice: Choice) -> list[dict[str, Any]]:
     return [reply.to_dict() for reply in await scorer.rank_async(choice.conversation, choice.candidates)]
@@ -47,7 +56,7 @@ async def rank(choice: Choice) -> list[dict[str, Any]]:
 
 @app.post("/label")
 async def label(utterance: Utterance) -> dict[str, Any]:
-    return (await labeller.label_async(utterance.text)).to_dict()
+    return (await labeller.label_async(utterance.text, utterance.context)).to_dict()
 
 
 # Not async: resume() runs the model, and FastAPI gives a plain function a thread.

@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dissat.escaping import printable
+
 
 class DissatError(Exception):
     """Base of all errors that dissat raises."""
+
+    def __str__(self) -> str:
+        """A message may quote users' text, and is shown in terminals, logs and JSON."""
+        return printable(super().__str__())
 
 
 class InputError(DissatError, ValueError):

@@ -1,19 +1,23 @@
 """Where downloads are kept, and how a file or folder appears whole or not at all."""
 
 import errno
+import gzip
 import hashlib
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from dissat.errors import DissatError, InputError, NotFoundError, WriteError, WritePermissionError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _LOCK_SECONDS = 60
+_FIRST_LINE_CHARACTERS = 1 << 20
 _OTHER_CACHE = "; set DISSAT_CACHE to a folder that can be written"
 
 
@@ -32,13 +36,44 @@ def checksum(path: Path) -> str:
 
 
 def check_writable(target: Path, inputs: Iterable[Path | None]) -> None:
-    """Before long work: refuse a file that is one of its inputs, or that could not be written."""
-    if target.resolve() in {path.resolve() for path in inputs if path}:
-        raise InputError(f"{target} is one of the inputs; write the results elsewhere")
+    """Before long work, refuse a file for results that could not be written, or whose loss would hurt.
+
+    That is a label set, an `ab` file, one of the `inputs`, or a file already in one of them that is a folder.
+    """
     _check_file(target)
+    if any(_is_among(target.resolve(), path) for path in inputs if path):
+        raise InputError(f"{target} is one of the inputs; write the results elsewhere")
+    if target.exists() and (kind := _peoples_work(target)):
+        raise InputError(f"{target} is {kind}, which this would replace; write the results elsewhere")
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {target}: {folder} is not a writable folder")
+
+
+def _is_among(target: Path, source: Path) -> bool:
+    if not target.exists():
+        return target == source.resolve()
+    # Names alone would miss a hard link, and another letter case on macOS.
+    with suppress(OSError):
+        given = os.fstat(0) if source == Path("-") else source.stat()
+        return any(os.path.samestat(given, place.stat()) for place in (target, *target.parents))
+    return False
+
+
+def _peoples_work(path: Path) -> str | None:
+    """Each kind is known by its first line, which a label set that was written by hand may lack."""
+    with suppress(OSError, ValueError, RecursionError, EOFError):
+        opener: Any = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            first = json.loads(file.read(_FIRST_LINE_CHARACTERS).lstrip().partition("\n")[0])
+        if not isinstance(first, dict):
+            return None
+        if {"format_version", "strategies"} <= first.keys():
+            return "a file of dissat ab"
+        is_header = "format_version" in first and not isinstance(first.get("types"), dict)
+        if is_header or ("text" in first and isinstance(first.get("types"), list)):
+            return "a label set"
+    return None
 
 
 def _check_file(target: Path) -> None:

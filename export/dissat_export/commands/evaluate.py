@@ -1,7 +1,6 @@
 """`dissat evaluate`"""
 
 import argparse
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,14 +8,14 @@ from typing import TYPE_CHECKING
 from dissat.cli.options import Commands, add_labels, add_model
 from dissat.cli.table import print_table, print_tables
 from dissat.engine.bundle import read_manifest
-from dissat.engine.hub import locate
+from dissat.engine.hub import locate, silence_hub
 from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
 from dissat_export.commands import evaluate_own
 from dissat_export.commands.corpora import add_data, fetch_corpora
-from dissat_export.commands.gates import add_report, write_report
+from dissat_export.commands.gates import add_report, check_report, write_report
 
 if TYPE_CHECKING:
     from dissat_training.evaluation.report import Evaluation
@@ -39,11 +38,12 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    silence_hub()
     if args.cases or args.logs:
         return evaluate_own.run(args)
-    if args.against or args.false_alarms:
-        raise InputError("--against and --false-alarms need your own --cases or --logs")
+    if args.against is not None or args.tolerance is not None or args.against_labels or args.false_alarms:
+        raise InputError("--against, --tolerance and --false-alarms need your own --cases or --logs")
+    check_report(args, [args.data])
     if args.kind == "labeller":
         return _labeller(args)
     if args.kind == "monitor":

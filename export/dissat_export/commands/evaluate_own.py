@@ -13,14 +13,12 @@ from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
-from dissat.storage import check_writable
-from dissat_export.commands.gates import write_report
-from dissat_training.corpora.cases import own_cases
+from dissat_export.commands.gates import add_cases, check_report, given_cases, write_report
 from dissat_training.evaluation import own
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cases", type=Path, metavar="FILE", help="your own, with good and bad replies")
+    add_cases(parser)
     add_logs(parser, name="--logs")
     add_rating_scale(parser)
     parser.add_argument("--against", metavar="BUNDLE", help='the deployed one, or "shipped"; exit with 1 if worse')
@@ -39,20 +37,24 @@ def run(args: argparse.Namespace) -> int:
         raise InputError('--against is empty; name the deployed bundle, or "shipped"')
     if not args.against and (args.tolerance is not None or args.against_labels):
         raise InputError("--tolerance and --against-labels need --against")
-    if args.report:
-        check_writable(args.report, [args.cases, *(args.logs or ())])
+    if args.corpus or args.all or args.validation or args.checkpoint:
+        raise InputError("--corpus, --all, --validation and --checkpoint are for the public test sets")
+    if args.kind == "scorer" and (args.labels or args.against_labels):
+        raise InputError("the scorer reads no label set; --labels is for dissat evaluate labeller or monitor")
+    logs = None if args.cases else given_logs(args)
+    check_report(args, args.cases if logs is None else logs.files)
     models = [_model(args, args.model, args.revision, args.labels)]
     if args.against:
         models.append(_model(args, None if args.against == "shipped" else args.against, None, args.against_labels))
-    if args.cases:
-        found = own.on_cases(models, list(own_cases(args.cases)), rates, args.tolerance)
+    if logs is None:
+        found = own.on_cases(models, given_cases(args), rates, args.tolerance)
     else:
-        found = own.on_logs(models, list(logs := given_logs(args)), args.rating_scale, rates, args.tolerance)
+        found = own.on_logs(models, list(logs), args.rating_scale, rates, args.tolerance)
     write_report(args, asdict(found))
     if not args.json:
         _show(found)
     if args.against:
-        print(f"dissat: it is {'worse' if found.worse else 'no worse'} than {args.against}", file=sys.stderr)
+        print(f"dissat: against {args.against}, it is {found.verdict}", file=sys.stderr)
     return int(bool(found.worse))
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from dissat.storage import check_writable, staged_file
 from dissat_export.checks import Check
 from dissat_export.limits import Limits
 from dissat_training.corpora.cases import own_cases
+from dissat_training.corpora.records import Case
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +23,18 @@ def add_report(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def add_cases(parser: argparse.ArgumentParser) -> None:
+    holds = "your own, with good and bad replies; may be repeated"
+    parser.add_argument("--cases", type=Path, action="append", metavar="FILE", help=holds)
+
+
+def given_cases(args: argparse.Namespace) -> list[Case]:
+    return [case for path in args.cases for case in own_cases(path)]
+
+
 def add_limits(parser: argparse.ArgumentParser, with_cases: bool) -> None:
     if with_cases:
-        parser.add_argument("--cases", type=Path, metavar="FILE", help="your own, with good and bad replies")
+        add_cases(parser)
         parser.add_argument("--min-quality", type=float, metavar="SHARE", help="of their pairs, ordered rightly")
     parser.add_argument("--max-drift", type=float, metavar="X", help="in place of the usual limit on the mean drift")
     parser.add_argument("--max-size", type=float, metavar="MB")
@@ -34,14 +44,21 @@ def add_limits(parser: argparse.ArgumentParser, with_cases: bool) -> None:
 
 
 def given_limits(args: argparse.Namespace, kind: str, bundle: Path) -> Limits:
-    cases: Path | None = getattr(args, "cases", None)
+    cases: list[Path] = getattr(args, "cases", None) or []
     if args.report:
-        check_writable(args.report, [cases])
+        check_writable(args.report, [*cases, getattr(args, "checkpoint", None), args.baseline and Path(args.baseline)])
         if bundle.resolve() in args.report.resolve().parents:
             raise InputError(f"--report {args.report} is inside the bundle; write it elsewhere")
-    read = None if cases is None else list(own_cases(cases))
+    read = given_cases(args) if cases else None
     quality = getattr(args, "min_quality", None)
     return Limits(kind, read, args.max_drift, quality, args.max_size, args.min_speed, args.baseline)
+
+
+def check_report(args: argparse.Namespace, data: Iterable[Path]) -> None:
+    """Of `dissat evaluate`, before the work."""
+    if args.report:
+        given = (args.model, args.against, args.labels, args.against_labels, args.checkpoint)
+        check_writable(args.report, [*data, *(Path(path) for path in given if path)])
 
 
 def write_report(args: argparse.Namespace, report: Mapping[str, Any]) -> None:

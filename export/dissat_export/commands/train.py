@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from dissat.cli.log_options import add_logs, given_logs
 from dissat.cli.options import Commands, add_json, add_labels, add_rating_scale
 from dissat.cli.table import print_table, print_tables
+from dissat.engine.hub import silence_hub
 from dissat.errors import InputError, needs_extra
 from dissat_export.commands import train_monitor
 from dissat_export.commands.corpora import add_data, fetch_corpora
@@ -61,7 +61,7 @@ def _add_shared(parser: argparse.ArgumentParser, out: str) -> None:
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    silence_hub()
     if min(args.steps or 0, args.seed or 0) < 0:
         raise InputError("--steps and --seed are 0 or more")
     return {name: value for name in ("backbone", "steps", "seed", *names) if (value := getattr(args, name)) is not None}

@@ -3,7 +3,7 @@
 import argparse
 
 from dissat.cli.options import Commands
-from dissat.engine.bundle import open_bundle, read_manifest
+from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
 from dissat.errors import InputError
 from dissat_export.commands.gates import add_limits, given_limits, show_checks
@@ -20,11 +20,10 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    folder = locate(args.bundle, None, None)
-    bundle = open_bundle(folder, kind := str(read_manifest(folder).get("kind")))
+    bundle = open_bundle(locate(args.bundle, None, None))
     if args.cases and args.min_quality is None:
         raise InputError("--cases needs --min-quality here; dissat evaluate --cases shows the figures")
-    checks = given_limits(args, kind, folder).applied(inspect(bundle), bundle)
+    checks = given_limits(args, bundle.kind, bundle.folder).applied(inspect(bundle), bundle)
     missed = [check.name for check in checks if not check.passed]
-    whole = f"a {kind} of format {bundle.manifest['format_version']}, whose files match their checksums"
+    whole = f"a {bundle.kind} of format {bundle.manifest['format_version']}, whose files match their checksums"
     return show_checks(args, checks, f"{whole}; " + (f"missed: {'; '.join(missed)}" if missed else "it passed"))

@@ -4,12 +4,18 @@ import argparse
 import io
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from dissat.errors import DissatError
+from dissat.escaping import printable
 
+# Each module has `register(commands)`. Those of `dissat_export` import torch, or name its extra, only when they run.
 _COMMANDS = {
     "rank": "dissat.cli.rank",
     "label": "dissat.cli.label",
@@ -35,30 +41,62 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"dissat: {printable(super().format(record))}"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 for a missed check, or with 2 for an error."""
+    try:
+        with _ending_cleanly():
+            return _run(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # Python would exit with 1, which CI reads as a worse model.
+        expected = isinstance(error, DissatError | OSError)
+        print(printable(f"dissat: {error if expected else traceback.format_exc()}"), file=sys.stderr)
+        return 2
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("dissat", description="Find the reply least likely to annoy the user.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    argv = sys.argv[1:] if argv is None else argv
     # A command loads only what it needs.
     for name in [name for name in _COMMANDS if name in argv[:1]] or _COMMANDS:
         import_module(_COMMANDS[name]).register(commands)
     args = parser.parse_args(argv)
-    logging.basicConfig(format="dissat: %(message)s")
+    (handler := logging.StreamHandler()).setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler])
     for package in ("dissat_training", "dissat_export"):
         logging.getLogger(package).setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        status: int = args.run(args)
-        sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (DissatError, OSError) as error:
-        print(f"dissat: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    status: int = args.run(args)
+    sys.stdout.flush()
     return status
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, so that partial files are removed. Under nohup, SIGHUP stays off."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    may_handle = threading.current_thread() is threading.main_thread()
+    taken = [number for number in numbers if may_handle and signal.getsignal(number) == signal.SIG_DFL]
+
+    def stop(number: int, _: object) -> None:
+        for other in taken:  # A closing terminal signals twice, and the second would cut the cleaning short.
+            signal.signal(other, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from dissat.escaping import printable
 from dissat.scoring.problems import BOT_ERRORS
 
 _WORTH_SHOWING = 0.2
@@ -14,7 +15,7 @@ def shown(text: str, limit: int | None = None) -> str:
     """On one line, and without the control characters that would drive the terminal."""
     text = " ".join(text.split())
     cut = text[:limit]
-    return "".join(c if c.isprintable() else "\ufffd" for c in cut) + "…" * (cut != text)
+    return printable(cut) + ("" if cut == text else "…")
 
 
 def likeliest(problems: Mapping[str, float] | None) -> str:
@@ -24,7 +25,7 @@ def likeliest(problems: Mapping[str, float] | None) -> str:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    cells = [[" ".join(format(cell).split()) for cell in row] for row in (header, *rows)]
+    cells = [[shown(format(cell)).replace("|", r"\|") for cell in row] for row in (header, *rows)]
     widths = [min(60, max(len(row[i]) for row in cells)) for i in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
     for row in cells:

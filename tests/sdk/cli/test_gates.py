@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +31,28 @@ def test_a_worse_bundle_fails_and_a_better_or_equal_one_passes(cases, tmp_path, 
     assert "good reply over rude" in capsys.readouterr().out
     assert json.loads((tmp_path / "r.json").read_text())["rows"][0]["difference"]["value"] < -0.3
     assert main([*command, "--model", TINY, "--against", "shipped", "--tolerance", "1"]) == 0
+    assert "it is worse, within the tolerance" in capsys.readouterr().err
     assert main([*command, "--against", TINY]) == main([*command, "--against", "shipped"]) == 0
+
+
+def test_every_file_of_cases_counts(cases, tmp_path, capsys):
+    (more := tmp_path / "more.jsonl").write_text(json.dumps({"conversation": "Hi", "good": ["Hello!"], "bad": BAD}))
+    assert main(["evaluate", "--cases", cases, "--cases", str(more), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"][0]["count"] == (len(PAIRS) + 1) * len(BAD)
+
+
+def test_verify_and_evaluate_need_no_torch_and_the_others_name_their_extra(cases, tmp_path):
+    code = f"""if True:
+        import sys
+        sys.modules.update(dict.fromkeys(("torch", "transformers", "onnx", "sklearn", "safetensors")))
+        from dissat.cli import main
+        commands = [["verify", {TINY!r}], ["evaluate", "--cases", {cases!r}, "--model", {TINY!r}]]
+        commands += [["train", "predictor", "--out", "run"], ["export", "predictor", "run", "--out", "bundle"]]
+        print(*map(main, commands))
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.endswith("0 0 2 2\n"), done.stderr
+    assert 'pip install ".[train]"' in done.stderr and 'pip install ".[export]"' in done.stderr
 
 
 @pytest.mark.parametrize("options", [["--against", ""], ["--tolerance", "0.1"]])

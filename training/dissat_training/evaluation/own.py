@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dissat import DissatLabeller, DissatScorer
 from dissat.errors import InputError
+from dissat.labelling.turns import label_turns
 from dissat.logs.entries import LoggedConversation
 from dissat_training.corpora.records import LOW_RATING, Case, RatedReply
 from dissat_training.evaluation.judges import as_judge
@@ -44,12 +45,14 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The first row decides `worse`. `flagged` says what the thresholds apply to."""
+    """The first row decides `worse`, which is beyond the tolerance. `flagged` says what the thresholds apply to."""
 
     rows: list[Row]
     worse: bool | None
     flagged: str
     thresholds: list[Threshold]
+    # "no worse", "worse, within the tolerance" or "worse".
+    verdict: str | None
 
 
 def on_cases(
@@ -71,7 +74,7 @@ def on_cases(
         rows.append(_row(f"good reply over {name}", groups, lambda table, column: float(table[:, column].mean())))
     bad = np.array([reply.quality < 0.5 for case in cases for reply in case.replies])
     thresholds = [_threshold(bad, np.concatenate(risks[0]), rate) for rate in rates]
-    return Evaluation(rows, _worse(rows[0], tolerance), "a reply", thresholds)
+    return _evaluation(rows, tolerance, "a reply", thresholds)
 
 
 def on_logs(
@@ -103,9 +106,7 @@ def on_logs(
         raise InputError(f"the logs need both well and badly rated {unit}, in a rating or thumbs field (--column)")
     row = _row(f"AUC for badly rated {unit}", groups, lambda table, column: auc(table[:, 0], table[:, column]))
     table = np.concatenate(groups)
-    return Evaluation(
-        [row], _worse(row, tolerance), flagged, [_threshold(table[:, 0] > 0, table[:, 1], r) for r in rates]
-    )
+    return _evaluation([row], tolerance, flagged, [_threshold(table[:, 0] > 0, table[:, 1], r) for r in rates])
 
 
 def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list[float]:
@@ -119,7 +120,7 @@ def _whole(model: Any, conversation: LoggedConversation, judged: Judged) -> floa
     if isinstance(model, DissatScorer):
         return fmean(_risks(model, judged, [i for i, turn in enumerate(judged.turns) if turn.role == "bot"]) or [0])
     if isinstance(model, DissatLabeller):
-        results = model.label_many(turn.text for turn in conversation.turns if turn.role == "user")
+        results = [label for _, _, label in label_turns(model, [conversation]) if label.readable]
     else:
         results = model.assess(conversation).turns
     return max((result.p_dissatisfied for result in results), default=0)
@@ -134,12 +135,13 @@ def _row(name: str, groups: Sequence[Table], measure: Callable[[Table, int], flo
     return Row(name, count, new, old, bootstrap(groups, lambda table: measure(table, 1) - measure(table, 2)))
 
 
-def _worse(row: Row, tolerance: float | None) -> bool | None:
-    if row.difference is None:
-        return None
-    if tolerance is None:
-        return row.difference.high < 0 or row.difference.value < -_LARGE_DROP
-    return row.difference.value < -tolerance
+def _evaluation(rows: list[Row], tolerance: float | None, flagged: str, thresholds: list[Threshold]) -> Evaluation:
+    if (difference := rows[0].difference) is None:
+        return Evaluation(rows, None, flagged, thresholds, None)
+    dropped = difference.high < 0 or difference.value < -_LARGE_DROP
+    worse = dropped if tolerance is None else difference.value < -tolerance
+    verdict = "worse" if worse else "worse, within the tolerance" if dropped else "no worse"
+    return Evaluation(rows, worse, flagged, thresholds, verdict)
 
 
 def _threshold(bad: Table, scores: Table, wanted: float) -> Threshold:
