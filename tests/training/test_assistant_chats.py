@@ -1,8 +1,12 @@
 import csv
 import gzip
 import json
+from pathlib import Path
 
+from dissat.labelling.label_set import TYPES
 from dissat_training.corpora import assistant_chats
+
+RECIPES = Path(assistant_chats.__file__).parents[1] / "recipes"
 
 
 def messages(*texts):
@@ -75,3 +79,16 @@ def test_follow_ups_mark_the_last_turn(tmp_path):
     path = write_lines(tmp_path / "test.jsonl", [{"messages": messages("2+2?", "5", "No"), "sign": "wrong"}])
     [dialogue] = assistant_chats.follow_ups(path, "test")
     assert dialogue.marks == {2: {"wrong": 1.0}}
+
+
+def test_the_labelled_follow_ups_use_known_types():
+    real = json.loads((RECIPES / "follow_up_types.json").read_bytes())
+    lines = [line for path in (RECIPES / "follow_ups").glob("*.jsonl") for line in path.read_bytes().splitlines()]
+    written = [turn for line in lines for turn in json.loads(line)]
+    assert {name for types in real.values() for name in types.split()} <= set(TYPES)
+    assert {name for role, types, _ in written if role == "user" for name in types.split()} == set(TYPES)
+    assert {(role, mark) for role, mark, _ in written if role != "user"} == {
+        ("bot", ""),
+        ("tool", "ok"),
+        ("tool", "failed"),
+    }
