@@ -24,7 +24,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures; a page is then written only for -o")
     parser.add_argument("--compare", nargs="+", type=Path, metavar="OTHER_LOGS", help="of the release before")
     parser.add_argument("--fail-if-worse", action="store_true", help="exit with 1 if LOGS are worse than OTHER_LOGS")
-    parser.add_argument("--redact", action="store_true", help="mask e-mail addresses, and phone and card numbers")
+    parser.add_argument(
+        "--redact",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="mask cards, e-mail addresses, keys, passwords and phone numbers (default: on)",
+    )
     parser.add_argument("--embedder", metavar="BUNDLE", help="the labeller's (default: the shipped one)")
     parser.add_argument("--monitor", metavar="BUNDLE", help="(default: the shipped one)")
     add_labels(parser)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dissat.escaping import well_formed
 from dissat.reporting.study import Rows, Study
 
 Mask = Callable[[str], str]
@@ -17,6 +18,7 @@ _LISTED = 3
 
 def shown(text: str, mask: Mask) -> str:
     """Masked before it is cut, as half an address would pass."""
+    text = well_formed(text)
     if len(text) <= 2 * _LONGEST:
         masked = mask(text)
         return masked if len(masked) <= _LONGEST else f"{masked[:_LONGEST]}…"

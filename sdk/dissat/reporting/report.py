@@ -12,13 +12,13 @@ from dissat.logs.details import DetailReader, Details
 from dissat.logs.entries import EntryReader, LoggedConversation, logged
 from dissat.logs.fields import Fields
 from dissat.logs.files import Logs
+from dissat.masking import masked
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.reading.containers import holds_messages
 from dissat.reading.messages import read_conversation
 from dissat.reading.records import located
 from dissat.reading.roles import Roles
 from dissat.reporting.plain import Mask, places, plain
-from dissat.reporting.redaction import redacted
 from dissat.reporting.study import study
 from dissat.scoring.scorer import DissatScorer
 from dissat.storage import staged_file
@@ -32,7 +32,7 @@ class Report:
     Args:
         logs: Files or folders, `Logs`, or a list of conversations, each a list of turns or a record of a log.
         compare: The same, for an earlier release.
-        redact: Mask e-mail addresses, and phone and card numbers.
+        redact: Mask cards, e-mail addresses, keys, passwords and phone numbers.
         labeller: Your own, or one that you have loaded already; so are `scorer` and `monitor`.
     """
 
@@ -41,7 +41,7 @@ class Report:
         logs: _Source,
         *,
         compare: _Source | None = None,
-        redact: bool = False,
+        redact: bool = True,
         labeller: DissatLabeller | None = None,
         scorer: DissatScorer | None = None,
         monitor: SatisfactionMonitor | None = None,
@@ -50,7 +50,7 @@ class Report:
             from dissat.reporting import findings, page  # noqa: F401  Fail now, not after the models have run.
         sources = _conversations(logs, "logs"), None if compare is None else _conversations(compare, "compare")
         labeller, scorer = labeller or DissatLabeller(), scorer or DissatScorer()
-        self._mask: Mask = redacted if redact else str
+        self._mask: Mask = masked if redact else str
         ours = study(sources[0], labeller, scorer)
         self._ours = ours, findings.findings(ours, monitor or SatisfactionMonitor(labeller=labeller))
         other = sources[1] and study(sources[1], labeller, None)

@@ -108,11 +108,12 @@ def test_the_page_keeps_to_its_budget(report, monkeypatch):
 
 def test_the_command_redacts_and_fails_only_a_worse_release(logs, tmp_path, capsys):
     new, old, page = *map(str, logs), tmp_path / "report.html"
-    assert main(["report", new, "--compare", old, "--fail-if-worse", "--redact", "--json", "-o", str(page)]) == 1
+    assert main(["report", new, "--compare", old, "--fail-if-worse", "--json", "-o", str(page)]) == 1
     everything = page.read_text(encoding="utf-8") + capsys.readouterr().out
     assert "[email] on [phone]" in everything
     assert "ann@" not in everything and "010-0199" not in everything
-    assert main(["report", old, "--compare", new, "--fail-if-worse", "--json"]) == 0
+    assert main(["report", old, "--compare", new, "--fail-if-worse", "--no-redact", "-o", str(page)]) == 0
+    assert "ann@example.com on 555-010-0199" in page.read_text(encoding="utf-8")
     assert main(["report", new, "-o", new]) == main(["report", new, "--fail-if-worse"]) == 2
 
 

@@ -11,7 +11,6 @@ from dissat import DissatError, agreement  # noqa: E402
 from dissat.reporting import regressions  # noqa: E402
 from dissat.reporting.near_duplicates import grouped  # noqa: E402
 from dissat.reporting.rates import difference, rate  # noqa: E402
-from dissat.reporting.redaction import redacted  # noqa: E402
 
 
 def clustered(rng, conversations=60, turns=12):
@@ -73,16 +72,6 @@ def test_near_duplicates_are_grouped_and_other_questions_are_not():
     lines += ["Your red parcel has left.", "Your red parcel has not left."]
     leaders = grouped(dict(zip(lines, (9, 3, 5, 2, 1, 4, 3), strict=True)))
     assert [lines.index(leaders[line]) for line in lines] == [0, 0, 2, 3, 3, 5, 6]
-
-
-@pytest.mark.parametrize(
-    "secret",
-    ["a.b+c@mail.example.co.uk", "+44 20 7946 0958", "555.010.0199", "ann%40example.com", "4111-1111-1111-1111"],
-)
-def test_redaction_masks_all_of_it_and_no_more(secret):
-    assert redacted(f"Order 4187, 12/03/2026, log-2026-03-01, $1,299.50: {secret} ok") in {
-        f"Order 4187, 12/03/2026, log-2026-03-01, $1,299.50: [{kind}] ok" for kind in ("email", "phone", "card")
-    }
 
 
 @pytest.mark.parametrize("form", ["label sets", "logs"])
