@@ -47,7 +47,7 @@ def read_or_refuse(path):
     except DissatError as error:
         assert path.name in str(error)
     else:
-        assert all(turn.text.strip() for conversation in conversations for turn in conversation.turns)
+        assert all(c.turns and not any(turn.text.isspace() for turn in c.turns) for c in conversations)
 
 
 @settings(max_examples=300)

@@ -18,6 +18,7 @@ from dissat.escaping import printable
 # Each module has `register(commands)`. Those of `dissat_export` import torch, or name its extra, only when they run.
 _COMMANDS = {
     "rank": "dissat.cli.rank",
+    "inspect": "dissat.cli.inspect",
     "label": "dissat.cli.label",
     "annotate": "dissat.cli.annotate",
     "monitor": "dissat.cli.monitor",

@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
+from dissat.cli.table import shown
 from dissat.errors import InputError
-from dissat.logs.entries import LoggedConversation
 from dissat.logs.fields import FIELDS
-from dissat.logs.files import FORMATS, Logs
+from dissat.logs.files import Logs
+from dissat.logs.formats import FORMATS
 
 
 class _CountedAloud(Logs):
@@ -16,11 +17,10 @@ class _CountedAloud(Logs):
 
     _said = False
 
-    def __iter__(self) -> Iterator[LoggedConversation]:
-        yield from super().__iter__()
-        if self.skipped and not self._said:
+    def _read_to_the_end(self) -> None:
+        if not self._said:
             self._said = True
-            print(f"dissat: bad records skipped: {self.skipped}", file=sys.stderr)
+            print(f"dissat: {shown(str(self.tally))}", file=sys.stderr)
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +30,16 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def add_logs(parser: argparse.ArgumentParser, nargs: str | int = "+", name: str = "logs") -> None:
-    parser.add_argument(name, nargs=nargs, type=Path, metavar="LOGS", help="files or folders; - for stdin")
+    action = "extend" if name.startswith("-") else "store"
+    parser.add_argument(
+        name, action=action, nargs=nargs, type=Path, metavar="LOGS", help="files or folders; - for stdin"
+    )
     parser.add_argument("--format", choices=FORMATS, help="of the logs (default: worked out from each file)")
     parser.add_argument(
         "--column", action="append", default=[], metavar="FIELD=NAME", help=f"for one of {', '.join(FIELDS)}"
     )
     parser.add_argument("--date-order", choices=("day", "month"), help="which comes first in 01/02/2026")
+    parser.add_argument("--first-speaker", choices=("user", "bot"), help="of a conversation that is a list of strings")
     add_reading(parser)
 
 
@@ -55,5 +59,6 @@ def given_logs(args: argparse.Namespace, paths: Iterable[Path] | None = None) ->
         roles=given_roles(args),
         columns=dict(column.split("=", 1) for column in args.column),
         date_order=args.date_order,
+        first_speaker=args.first_speaker,
         skip_bad=args.skip_bad,
     )

@@ -3,27 +3,26 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
 from dissat.errors import InputError
 from dissat.logs.fields import plain
+from dissat.logs.habits import Habits
+from dissat.logs.times import read_time
 
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
-_DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
-_ABSENT = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_RATING = re.compile(r"([\d.,]+) ?(?:(?:/|out of|of) ?\d+)? ?(?:stars?|[★⭐])?", re.IGNORECASE)
+_DURATION = re.compile(r"(.*?) ?(ms|s|secs?|seconds?)?")
+# Marks that can only part thousands: a space, or one kind of mark before the other kind.
+_THOUSANDS = re.compile(r"(?<=\d)(?:[ '\u2019\xa0\u202f](?=\d{3})|,(?=\d{3}(?:,\d{3})*\.)|\.(?=\d{3}(?:\.\d{3})*,))")
+_ABSENT = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none")
 _YES = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _THUMBS = {
     **dict.fromkeys(("up", "thumbsup", "thumbup", "like", "liked", "positive", "good", "helpful", "true", "yes"), 1),
     **dict.fromkeys(("down", "thumbsdown", "thumbdown", "dislike", "disliked", "negative", "bad", "false", "no"), -1),
     **dict.fromkeys(("nothelpful", "unhelpful"), -1),
 }
-# As seconds this is the year 5138, and as milliseconds 1973.
-_LATEST_SECONDS = 1e11
-# Spreadsheets count days. These are the years 2000 to 2100; as seconds they would be New Year's Day, 1970.
-_SPREADSHEET_DAYS, _SPREADSHEET_1970 = (36_526, 73_051), 25_569
 
 
 class Details(NamedTuple):
@@ -46,8 +45,14 @@ class Details(NamedTuple):
     problems: tuple[str, ...] | None = None
 
 
+NO_DETAILS = Details()
+
+
 def combined(parts: Iterable[Details]) -> Details:
     """Each field from the first part that has it, but the problems of all."""
+    parts = [part for part in parts if part is not NO_DETAILS]
+    if len(parts) < 2:
+        return parts[0] if parts else NO_DETAILS
     columns = [[value for value in column if value is not None] for column in zip(*parts, strict=True)]
     first = Details(*(column[0] if column else None for column in columns))
     return first if first.problems is None else first._replace(problems=tuple(dict.fromkeys(chain(*columns[-1]))))
@@ -58,7 +63,7 @@ def is_absent(value: Any) -> bool:
 
 
 def _number(value: Any) -> float:
-    text = str(value).strip().replace("\u2212", "-")
+    text = _THOUSANDS.sub("", str(value).strip().replace("\u2212", "-")[:100])
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
         raise ValueError("is not a number")
     return number
@@ -89,77 +94,95 @@ def _problems(value: Any) -> tuple[str, ...] | None:
     return tuple(name for item in value if (name := str(item).strip(" \t\r\n[]'\"")) and plain(name) != "none")
 
 
-class DetailReader:
-    """One for each file. `date_order` is "day" or "month", for whichever comes first."""
+def _rating(value: Any) -> float:
+    text = str(value).strip()
+    if stars := text.count("★") + text.count("⭐") if not text.strip("★⭐☆\ufe0f") else 0:
+        return stars
+    return _number(found[1] if (found := _RATING.fullmatch(text)) else text)
 
-    def __init__(self, date_order: str | None) -> None:
-        self._date_order = date_order
 
-    def __call__(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Details:
-        found: dict[str, Any] = {}
-        if "problems" in names:
-            found["problems"] = _problems(record.get(names["problems"]))
-        for field in Details._fields:
-            if field == "problems" or field not in names or is_absent(value := record.get(names[field])):
-                continue
+def _seconds(value: Any, name: str) -> float:
+    found = _DURATION.fullmatch(str(value).strip()[:100])
+    number, unit = found.groups() if found else (value, None)
+    if not (unit == "ms" if unit else name.endswith("ms")):
+        return _number(number)
+    if re.fullmatch(r"[1-9]\d\d,\d{3}", number):
+        raise ValueError("may have a decimal comma or one for thousands")
+    # No reply takes a millisecond and a quarter.
+    return _number(number.replace(",", "") if re.fullmatch(r"[1-9]\d?(?:,\d{3})+", number) else number) / 1000
+
+
+def read_details(record: Mapping[str, Any], names: Mapping[str, str], habits: Habits) -> Details:
+    """`names` gives the key in `record` of each field that it has."""
+    found: dict[str, Any] = {}
+    for field, name in names.items():
+        value = record.get(name)
+        if field == "problems":
+            found[field] = _problems(value)
+        elif field in Details._fields and not is_absent(value):
+            if field == "time" and not is_absent(date := record.get(names.get("date", ""))):
+                value = _dated(str(value).strip(), str(date).strip())
             try:
-                if field == "rating" and not _NUMBER.fullmatch(str(value).strip()) and _thumbs(value):
-                    found["thumbs"] = _thumbs(value)
-                else:
-                    found[field] = self._read(field, plain(names[field]), value)
+                found |= _read(field, name, value, habits)
             except InputError:
                 raise
             except (ValueError, OverflowError) as error:
                 reason = "is not a time" if field == "time" else error
-                raise InputError(
-                    f'{names[field]} "{str(value)[:40]}" {reason}; --column {field}= leaves it unread'
-                ) from None
-        return Details(**found)
+                raise InputError(f'{name} "{str(value)[:40]}" {reason}; --column {field}= leaves it unread') from None
+    return Details(**found) if found else NO_DETAILS
 
-    def _read(self, field: str, name: str, value: Any) -> Any:
-        match field:
-            case "time":
-                return self._time(str(value).strip())
-            case "topic":
-                return str(value).strip()
-            case "thumbs":
-                if _thumbs(value) is None and name != "feedback":  # Feedback may be free text.
-                    raise ValueError("is neither up nor down")
-                return _thumbs(value)
-            case "asr_confidence":
-                parts = (
-                    value
-                    if isinstance(value, list)
-                    else re.split(r",? +|;", str(value).strip("[] ").replace(" %", "%"))
-                )
-                return tuple(_number(str(p).rstrip("%")) / (100 if str(p).endswith("%") else 1) for p in parts)
-            case "latency":
-                return _number(value) / (1000 if name.endswith("ms") else 1)
-            case "returning_user" | "name_given" | "topic_accepted":
-                if (answer := _YES.get(str(value).strip().casefold())) is None:
-                    raise ValueError("is neither yes nor no")
-                return answer
-        return _number(value)
 
-    def _time(self, text: str) -> float:
-        if _NUMBER.fullmatch(text):
-            if _SPREADSHEET_DAYS[0] <= (number := _number(text)) < _SPREADSHEET_DAYS[1]:
-                return round((number - _SPREADSHEET_1970) * 86_400, 3)
-            return number / 1000 if number > _LATEST_SECONDS else number
-        if _ISO_TIME.fullmatch(text):
-            moment = datetime.fromisoformat(text)
-        else:
-            from dateutil import parser
+def _dated(time: str, date: str) -> str:
+    """A time of day goes with the date in another column, to which a spreadsheet may have added midnight."""
+    is_time_of_day = re.match(r"\d\d?:\d\d|\d\d? ?[AaPp]\.?[Mm]", time) and not re.search(r"\d[-/.]\d\d?[-/.]\d", time)
+    return f"{re.sub(r'[T ]00:00(:00)?$', '', date)} {time}" if is_time_of_day else time
 
-            moment = parser.parse(text, default=datetime(1970, 1, 1), dayfirst=self._day_first(text))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
-    def _day_first(self, text: str) -> bool:
-        if not (found := _DAY_AND_MONTH.search(text)):
-            return False
-        first, second = map(int, found.groups())
-        if self._date_order is None and max(first, second) > 12:
-            self._date_order = "day" if first > 12 else "month"
-        if self._date_order is None and first != second:
-            raise InputError(f'"{text}" may have the day or the month first; give --date-order day or month')
-        return self._date_order == "day"
+def _read(field: str, name: str, value: Any, habits: Habits) -> dict[str, Any]:
+    text = str(value).strip()
+    match field:
+        case "time":
+            return {field: read_time(text, habits)}
+        case "topic":
+            return {field: text}
+        case "rating":
+            is_thumb = not _NUMBER.fullmatch(text) and _thumbs(value)
+            return {"thumbs": _thumbs(value)} if is_thumb else {field: _rating(value)}
+        case "thumbs" if plain(name) == "feedback":
+            return _feedback(text, name, habits)
+        case "thumbs":
+            if _thumbs(value) is None:
+                raise ValueError(f"is neither up nor down (--column rating={name} reads it as a rating)")
+            return {field: _thumbs(value)}
+        case "asr_confidence":
+            parts = value if isinstance(value, list) else re.split(r",? +|;", text.strip("[] ").replace(" %", "%"))
+            return {field: tuple(_confidence(str(part), habits) for part in parts)}
+        case "latency":
+            return {field: _seconds(value, plain(name))}
+    if (answer := _YES.get(text.casefold().removesuffix(".0"))) is None:
+        raise ValueError("is neither yes nor no")
+    return {field: answer}
+
+
+def _feedback(text: str, name: str, habits: Habits) -> dict[str, Any]:
+    """It may be thumbs, ratings or free text."""
+    try:
+        number = _rating(text)
+    except ValueError:
+        return {"thumbs": _thumbs(text)}
+    if number not in (0, 1) or not _NUMBER.fullmatch(text):
+        cure = f"choose with --column rating={name}, or leave it unread with --column thumbs="
+        habits.settle("feedback", "thumbs" if number == -1 else "rating", text, cure)
+    return {"rating": number} if habits.ask("feedback", text) == "rating" else {"thumbs": _thumbs(text)}
+
+
+def _confidence(text: str, habits: Habits) -> float:
+    number = _number(text.rstrip("%"))
+    if text.endswith("%"):
+        return number / 100
+    if number > 100:
+        raise ValueError("is neither a fraction nor a percentage")
+    if number > 0 and number != 1:
+        cure = "write them one way, or leave them unread with --column asr_confidence="
+        habits.settle("confidence", "percent" if number > 1 else "fraction", text, cure)
+    return number / 100 if number > 0 and habits.ask("confidence", text) == "percent" else number

@@ -1,186 +1,136 @@
-"""`Logs`: conversations from files of any supported form."""
+"""`Logs`: conversations from files, tables or lists of any supported form."""
 
-import json
+import io
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from itertools import chain, count
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
-from dissat.errors import InputError, NotFoundError
-from dissat.logs.details import DetailReader, Details
-from dissat.logs.entries import EntryReader, LoggedConversation, Part, Whole, logged
+from dissat.conversation import Role
+from dissat.errors import InputError, InputTypeError, NotFoundError
+from dissat.logs.entries import LoggedConversation
 from dissat.logs.fields import Fields
-from dissat.logs.json_stream import JsonStream
-from dissat.logs.rows import Message, Rows
-from dissat.logs.tables import find_header, table_rows
-from dissat.logs.transcripts import check_speakers, speaker_names, transcript_conversations
-from dissat.reading import content as parts
-from dissat.reading.parser import is_pair
-from dissat.reading.records import STANDARD_INPUT, check_text, lines_of, located, name_of, opened, parse
+from dissat.logs.folders import SUFFIXES, files_under, logs_among
+from dissat.logs.formats import FORMATS, Options
+from dissat.logs.sources import holds_own_output, source_in_memory, sources_of
+from dissat.logs.tally import BAD_RECORDS, OTHER_FILES, OWN_OUTPUT, SURPRISING, Tally
+from dissat.reading.objects import is_frame
+from dissat.reading.records import STANDARD_INPUT, located, opened_bytes
 from dissat.reading.roles import Roles
 
-FORMATS = ("json", "jsonl", "csv", "tsv", "transcript")
-
 _log = logging.getLogger(__name__)
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log")
-_HEAD_CHARACTERS = 1 << 16
-_HEAD_LINES = 30
-_Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class Logs:
-    """The conversations in files, folders or `"-"`, read as you iterate.
+    """The conversations in logs, read as you iterate.
 
-    Each has `id`, `turns` of `role` and `text`, and can be passed to `DissatScorer`. The options are those of
-    `dissat label`. `skipped` counts the bad records that `skip_bad` has passed over.
+    Each has `id`, `turns` of `role` and `text`, and `tools`, and can be passed to `DissatScorer`. Once they have
+    been read, `tally` has their counts and what was left out, and `skipped` the number of bad records.
+
+    Args:
+        paths: Files, folders or `"-"`; a pandas or Polars frame, an Arrow table or a Hugging Face dataset; or a list
+            of rows, records or conversations.
+        format: One of `FORMATS`. By default it is worked out from each file's content.
+        encoding: By default UTF-8, UTF-16 or Windows-1252, whichever fits.
+        roles: Your own role names, such as `{"Kunde": "user"}`.
+        columns: Your own names of fields, such as `{"text": "body"}`. An empty name leaves a field unread.
+        date_order: Which comes first in 01/02/2026, if no date in the file shows it.
+        first_speaker: Who speaks first in a conversation that is a list of strings.
+        skip_bad: Log and count a bad record, and go on.
+
+    Raises:
+        NotFoundError: A path does not exist, or a folder holds no logs.
+        InputError: An option has no such value; and, as you iterate, a record cannot be read. The error gives its
+            place, and the option that settles it if there is one.
     """
 
     def __init__(
         self,
-        paths: _Paths,
+        paths: str | os.PathLike[str] | Iterable[Any],
         *,
         format: str | None = None,
         encoding: str | None = None,
         roles: Mapping[str, str] | None = None,
         columns: Mapping[str, str] | None = None,
         date_order: Literal["day", "month"] | None = None,
+        first_speaker: Role | None = None,
         skip_bad: bool = False,
     ) -> None:
         if format not in (None, *FORMATS):
             raise InputError(f"format is one of {', '.join(FORMATS)}, not {format!r}")
         if date_order not in (None, "day", "month"):
             raise InputError(f'date_order is "day" or "month", not {date_order!r}')
-        self.files = [f for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for f in _files(path)]
-        self._format, self._encoding, self._date_order, self._skip_bad = format, encoding, date_order, skip_bad
-        self._roles, self._fields = Roles(roles), Fields(columns)
-        self.skipped = 0
+        if first_speaker not in (None, "user", "bot"):
+            raise InputError(f'first_speaker is "user" or "bot", not {first_speaker!r}')
+        self._options = Options(Fields(columns), Roles(roles), format, encoding, date_order, first_speaker, skip_bad)
+        # What a table or a list is called in errors and in `LoggedConversation.file`.
+        self.name = "logs"
+        self._passed_over: list[tuple[str, str]] = []
+        self._in_memory, given = _told_apart(paths)
+        self.files = [file for path in given for file in self._files(Path(path).expanduser())]
+        self.tally = Tally()
+
+    @property
+    def skipped(self) -> int:
+        return self.tally.left_out[BAD_RECORDS]
 
     def __iter__(self) -> Iterator[LoggedConversation]:
-        self.skipped = 0
-        for path in self.files:
-            name, numbers = name_of(path), count(1)
-            with opened(path, self._encoding) as file, closing(Rows()) as rows:
-                for entry in self._entries(file, name):
-                    if isinstance(entry, Part):
-                        rows.add(*entry)
-                    elif (conversation := logged(entry, name, next(numbers))).turns:
-                        yield conversation
-                for key, messages in rows.conversations():
-                    if (conversation := logged(Whole(key, messages), name, next(numbers))).turns:
-                        yield conversation
+        from dissat.logs.gathering import gathered  # Here because sqlite3 and difflib slow `import dissat`.
 
-    @contextmanager
-    def _record(self, name: str, line: int) -> Iterator[None]:
-        try:
-            with located(f"{name}, line {line}"):
-                yield
-        except InputError as error:
-            if not self._skip_bad:
-                raise
-            self.skipped += 1
-            _log.warning("skipped %s", error)
-
-    def _entries(self, file: IO[str], name: str) -> Iterator[Whole | Part]:
-        head = file.read(_HEAD_CHARACTERS)
-        if not head.strip():
-            return
-        reader = EntryReader(self._roles, self._fields, details := DetailReader(self._date_order))
-        form = self._format or self._guess(head, name)
-        if form == "json":
-            yield from self._json(JsonStream(head, file), reader, name)
-            return
-        rest = lines_of(file)
-        first = [line + "\n" for line in (head + next(rest, "")).removesuffix("\n").split("\n")]
-        lines = chain(first, rest)
-        if form == "transcript":
-            with located(name):
-                check_speakers(first, self._roles)
-            yield from self._transcript(lines, details, name)
-        elif form == "jsonl":
-            for number, line in enumerate(lines, 1):
-                if not line.isspace():
-                    with self._record(name, number):
-                        yield from list(reader.read(parse(line), number))
+        self.tally = Tally()
+        for what, name in self._passed_over:
+            self.tally.leave_out(what, name)
+        if self._in_memory is None:
+            sources = sources_of(self.files, self._options, self.tally)
         else:
-            yield from self._table(first, lines, reader, name)
+            sources = iter([source_in_memory(self._in_memory, self.name)])
+        yield from gathered(sources, self._options, self.tally)
+        self._read_to_the_end()
 
-    def _guess(self, head: str, name: str) -> str:
-        lines = [line.strip() for line in head.split("\n") if line.strip()][:_HEAD_LINES]
-        spoken = any(speaker in self._roles for speaker in speaker_names(lines))
-        if lines[0][0] in "[{" and not spoken:
-            if name.removesuffix(".gz").lower().endswith((".jsonl", ".ndjson")) and len(lines[0]) > 1:
-                return "jsonl"
-            return "jsonl" if _is_json(lines[0]) and (len(lines) > 1 or lines[0][0] == "{") else "json"
-        header = find_header(lines, self._fields)
-        if header and not (spoken and len(header.names) == 1) and not speaker_names(lines[header.line - 1 :][:1]):
-            return "csv"
-        if spoken or 2 * speaker_names(lines).total() > len(lines):
-            return "transcript"
-        return "jsonl" if any(line[0] == "{" and _is_json(line) for line in lines) else "csv"
+    def _read_to_the_end(self) -> None:
+        for what in SURPRISING:
+            if count := self.tally.left_out[what]:
+                _log.warning("left out %s: %d, first at %s", what, count, self.tally.first_left_out[what])
 
-    def _json(self, stream: JsonStream, reader: EntryReader, name: str) -> Iterator[Whole | Part]:
-        records, bare = iter(stream), list[Any]()
-        while True:
-            try:
-                record = next(records)
-            except StopIteration:
-                break
-            except InputError as error:  # Nothing after broken JSON can be trusted, so it is never skipped.
-                raise type(error)(f"{name}, line {stream.line}: {error}") from None
-            if isinstance(record, str) or (is_pair(record) and record[0] in self._roles):
-                bare.append(record)
-                continue
-            with self._record(name, stream.began):
-                yield from list(reader.read(record, stream.began))
-        with self._record(name, 1):
-            yield from list(reader.read({"messages": bare}, 1))
-
-    def _table(self, first: list[str], lines: Iterable[str], reader: EntryReader, name: str) -> Iterator[Whole | Part]:
-        with located(name):
-            if not (header := find_header(first[:_HEAD_LINES], self._fields)):
-                raise InputError(
-                    f"found no conversations: it is not JSON, a transcript, or a table with a text column. It begins "
-                    f"{''.join(first).strip().splitlines()[0][:80]!r}; for a table, give --column text=NAME"
-                )
-            found = self._fields.match(tuple(header.names))
-            if missing := [column for field, column in self._fields.own.items() if column and field not in found]:
-                raise InputError(f'there is no column "{missing[0]}" among {", ".join(header.names)}')
-        for number, row in table_rows(lines, header):
-            with self._record(name, number):
-                if isinstance(row, InputError):
-                    raise row
-                yield reader.row(dict.fromkeys(header.names, "") | row, number)
-
-    def _transcript(self, lines: Iterable[str], details: DetailReader, name: str) -> Iterator[Whole]:
-        for turns in transcript_conversations(lines, self._roles):
-            messages = []
-            for number, role, time, text in turns:
-                with self._record(name, number):
-                    check_text(said := "".join(text).strip())
-                    when = details({"time": time}, {"time": "time"}) if time else Details()
-                    messages.append(Message(parts.Message(self._roles.speaker(role), said), number, when))
-            yield Whole(None, messages)
+    def _files(self, path: Path) -> list[Path]:
+        if path != STANDARD_INPUT and not path.exists():
+            raise NotFoundError(f"{path}: no such file or folder")
+        if not path.is_dir():
+            return [path]
+        logs = logs_among(everything := files_under(path))
+        own = {file for file in logs if holds_own_output(partial(opened_bytes, file))}
+        self._passed_over += [(OWN_OUTPUT, str(file)) for file in sorted(own)]
+        self._passed_over += [(OTHER_FILES, str(file)) for file in sorted({*everything} - {*logs})]
+        if len(own) == len(logs):
+            but = "but for dissat's own output" if own else f"({', '.join(SUFFIXES)}, gzipped or not)"
+            raise NotFoundError(f"{path} holds no log files {but}")
+        return [file for file in logs if file not in own]
 
 
-def _is_json(line: str) -> bool:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return True
+def as_logs(source: Any, name: str) -> Logs:
+    """`Logs` for whatever came as the argument `name`: itself, or anything that it takes."""
+    if isinstance(source, Logs):
+        return source
+    with located(name):
+        logs = Logs(source)
+    logs.name = name
+    return logs
 
 
-def _files(given: str | os.PathLike[str]) -> list[Path]:
-    path = Path(given).expanduser()
-    if path != STANDARD_INPUT and not path.exists():
-        raise NotFoundError(f"{path}: no such file or folder")
-    if not path.is_dir():
-        return [path]
-    visible = (p for p in path.rglob("*") if not any(part[0] == "." for part in p.relative_to(path).parts))
-    files = sorted(p for p in visible if p.is_file() and p.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
-    if not files:
-        raise NotFoundError(f"{path} holds no log files ({', '.join(_SUFFIXES)}, gzipped or not)")
-    return files
+def _told_apart(given: Any) -> tuple[Iterable[Any] | None, Iterable[str | os.PathLike[str]]]:
+    """A table or a list of records, or else paths."""
+    if isinstance(given, str | os.PathLike):
+        return None, [given]
+    if is_frame(given):
+        return given, []
+    if isinstance(given, bytes | Mapping | io.IOBase) or not isinstance(given, Iterable):
+        raise InputTypeError(f"logs are paths, a table, or a list of rows or conversations, not {type(given).__name__}")
+    items = iter(given)
+    head = list(islice(items, 1))
+    if head and not isinstance(head[0], str | os.PathLike):
+        return chain(head, items) if items is given else given, []
+    head += items
+    return (None, head) if all(isinstance(item, str | os.PathLike) for item in head) else (head, [])

@@ -7,10 +7,18 @@ from typing import IO, Any
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_RECORD_BYTES
-from dissat.reading.records import check_text
+from dissat.reading.records import check_text, check_values, has_too_many_values
 
 _SPACE = re.compile(r"\s*")
-_WRAPPED_LIST = re.compile(r'\{\s*"(?:conversations|dialogues|chats|sessions|data|logs|items|results)"\s*:\s*(?=\[)')
+WRAPPERS = (
+    "conversations", "dialogues", "chats", "sessions", "data", "logs", "items", "results", "records", "rows",
+    "tickets", "traces", "observations", "runs", "spans",
+)  # fmt: skip
+
+# The list may follow a few plain values, such as the date of the export.
+_WRAPPED_LIST = re.compile(
+    rf'\{{\s*(?:"\w+"\s*:\s*(?:"[^"\\]*"|[\w.+-]+)\s*,\s*){{0,20}}"(?:{"|".join(WRAPPERS)})"\s*:\s*(?=\[)'
+)
 _READ = 1 << 18
 _DECODER = json.JSONDecoder()
 
@@ -22,21 +30,38 @@ class JsonStream:
         self._text, self._at, self._file = head, 0, file
         # How far it has read, and where the last record began.
         self.line = self.began = 1
+        self._window = min(_READ, MAX_RECORD_BYTES)
 
     def __iter__(self) -> Iterator[Any]:
         while opening := self._next_character():
-            # An object that only wraps a long list is too large to be one record.
-            wrapper = _WRAPPED_LIST.match(self._text, self._at)
-            if wrapper and self._fill(MAX_RECORD_BYTES):
+            if opening == "[":
+                yield from self._items()
+                continue
+            try:
+                record = self._value()
+            except LimitError:
+                # An object that only wraps a long list is too large to be one record.
+                if not (wrapper := _WRAPPED_LIST.match(self._text, self._at)):
+                    raise
                 self._advance(len(wrapper.group()))
+                self._window = min(_READ, MAX_RECORD_BYTES)
                 yield from self._items()
-                if self._next_character() != "}":
-                    raise LimitError(f"the record is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES)")
-                self._advance(1)
-            elif opening == "[":
-                yield from self._items()
+                self._pass_the_rest()
             else:
-                yield self._value()
+                yield record
+
+    def _pass_the_rest(self) -> None:
+        """Of a wrapper, such as a count or the link to the next page."""
+        while (following := self._next_character()) in (",", ":"):
+            self._advance(1)
+            self._next_character()
+            if isinstance(value := self._value(), list) and value:
+                raise LimitError(
+                    f"the record has several lists, and is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES)"
+                )
+        if following != "}":
+            raise InputError(f"not valid JSON: expected }}, found {following or 'the end'}")
+        self._advance(1)
 
     def _items(self) -> Iterator[Any]:
         self._advance(1)
@@ -65,23 +90,35 @@ class JsonStream:
         return self._text[self._at : self._at + 1]
 
     def _value(self) -> Any:
-        self._fill(_READ)
+        """The parser sees a window that grows until it holds the value, so that the limits apply before it runs."""
         while True:
+            more_follows = self._fill(self._window + 1)
+            window = self._text[self._at : self._at + self._window]
+            if has_too_many_values(window):
+                window, more_follows = _within_the_limit(window), True
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(window)
             except json.JSONDecodeError as error:
-                held = len(self._text) - self._at
-                cut_short = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 10
-                if cut_short and held > MAX_RECORD_BYTES:
-                    raise LimitError(f"the record is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES)") from None
-                before = error.pos - self._at
-                if cut_short and (self._fill(2 * held + 1) or len(self._text) - self._at > held):
-                    continue
-                self._advance(before)
-                raise InputError(f"not valid JSON: {error.msg}") from None
+                if not (more_follows and (error.msg.startswith("Unterminated") or len(window) - error.pos < 10)):
+                    self._advance(error.pos)
+                    raise InputError(f"not valid JSON: {error.msg}") from None
             except (ValueError, RecursionError) as error:
                 raise LimitError(f"the record is too large or nested too deeply (MAX_NESTING): {error}") from None
-            check_text(self._text[self._at : end])
-            self.began = self.line
-            self._advance(end - self._at)
-            return value
+            else:
+                if len(window) - end > 2 or not more_follows or not isinstance(value, int | float):  # Or it is cut.
+                    check_text(window[:end])
+                    self.began, self._window = self.line, min(2 * end + _READ // 256, MAX_RECORD_BYTES + 1)
+                    self._advance(end)
+                    return value
+            tried, self._window = self._text[self._at : self._at + self._window], 4 * self._window + 1
+            self._window = min(self._window, MAX_RECORD_BYTES + 1)
+            check_values(tried)
+            if len(tried) > MAX_RECORD_BYTES:
+                raise LimitError(f"the record is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES)")
+
+
+def _within_the_limit(window: str) -> str:
+    """The values past the limit may belong to the records that follow."""
+    while has_too_many_values(window):
+        window = window[: len(window) * 7 // 8]
+    return window

@@ -3,23 +3,47 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from dissat.errors import InputError, LimitError
+from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
+from dissat.logs.entries import LeftOut, check_length
+from dissat.logs.holding import Held
 from dissat.reading.roles import Roles
 
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d)?"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
 _SPOKEN = re.compile(
-    r"\s{0,8}(?:\[(?P<time>\d[^\]]{3,39})\] ?)?\*{0,2}(?P<role>\w[\w ]{0,29}?) ?\*{0,2}[:\uff1a]\*{0,2}"
+    r"[\s\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]{0,8}"
+    rf"(?:[\[(](?P<time>\d[^\])]{{3,39}})[\])] ?|(?P<bare>(?:{_DATE},?[ T])?{_CLOCK})\s(?:[-|] )?)?"
+    r"\*{0,2}(?P<role>[^\W\d][\w ]{0,29}?) ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
 )
+_TITLE = r"(?:conversation|chat|dialog(?:ue)?|session|call|transcript)"
 _RULE = re.compile(
-    r"([-=*#_])\1{2}|#{1,2} ?(?:conversation|chat|dialog|session)|conversation #?\d+:?\s*$", re.IGNORECASE
+    rf"(?:[-=*#_] ?){{3,}}|[-=]{{3,}}.*[-=]{{3}}|(?:[-=*#_]+ ?{_TITLE}|[-=*#_ ]*{_TITLE}[ #:]*[\w-]*\d.*?)[-=*#_: ]*",
+    re.IGNORECASE,
 )
+# Names of roles that are also things which a user may list, as in "System: Windows 11".
+_EVERYDAY_WORDS = ("system", "developer", "function")
 
 
-class Line(NamedTuple):
-    number: int
+class Speech(NamedTuple):
+    line: int
     role: str
     time: str | None
+    # What stands before the text, and the text's lines.
+    label: str
     text: list[str]
+
+
+@dataclass
+class _Style:
+    """What the whole file shows of how it parts conversations."""
+
+    ruled: bool = False
+    # The most blank lines in a row that part nothing.
+    gap: int = 0
 
 
 def speaker_names(head: Sequence[str]) -> Counter[str]:
@@ -30,32 +54,111 @@ def check_speakers(head: Sequence[str], roles: Roles) -> None:
     """An unknown name would pass for more of the turn before it, so one side must not be missing."""
     names = speaker_names(head)
     sides = {roles.speaker(name) for name in names if name in roles}
-    unknown = [name for name, _ in names.most_common() if name not in roles]
+    unknown = [name for name, _ in names.most_common() if name not in roles and not roles.is_text(name)]
     if unknown and ("user" not in sides or sides.isdisjoint(("bot", "system"))):
         roles.speaker(unknown[0])
 
 
-def transcript_conversations(lines: Iterable[str], roles: Roles) -> Iterator[list[Line]]:
-    """A rule such as `---` ends a conversation. So does a blank line, unless turns have blank lines between them."""
-    turns: list[Line] = []
+def transcript_records(lines: Iterable[str], roles: Roles) -> Iterator[tuple[int, list[Speech] | InputError | LeftOut]]:
+    """A rule such as `---` ends a conversation. With no rules, more blank lines than any turn holds do."""
+    style = _Style()
+    with Held() as held:
+        for number, item in _speeches(lines, roles, style):
+            if isinstance(item, LeftOut):
+                yield number, item
+            else:
+                held.add((number, item))
+        conversation: list[Speech] = []
+        size = 0
+        for gap, speech in held.release():
+            if conversation and (gap < 0 or (not style.ruled and gap > style.gap)):
+                yield _checked(conversation, roles)
+                conversation, size = [], 0
+            conversation.append(speech)
+            if (size := size + sum(map(len, speech.text))) > 4 * MAX_RECORD_BYTES:
+                raise LimitError(f"a conversation is over {4 * MAX_RECORD_BYTES:,} bytes (4 MAX_RECORD_BYTES)")
+            check_length(len(conversation))
+        if conversation:
+            yield _checked(conversation, roles)
+
+
+def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tuple[int, Speech | LeftOut]]:
+    """Each labelled turn, after the number of blank lines before it: -1 for a rule. Or a line's number, if left out."""
+    speech: Speech | None = None
     between: list[str] = []
-    ruled, spaced = False, None
+    gap = size = count = unparted = 0
     for number, line in enumerate(lines, 1):
         found = _SPOKEN.match(line)
         if found and found["role"] in roles:
-            rule = any(text.strip() for text in between)
-            ruled |= rule
-            if len(turns) == 1 and spaced is None:
-                spaced = bool(between)
-            if turns and (rule or (not ruled and len(between) > bool(spaced))):
-                yield turns
-                turns = []
-            turns.append(Line(number, found["role"], found["time"], [line[found.end() :]]))
-            between = []
-        elif line.isspace() or _RULE.match(line):
+            if speech:
+                yield gap, speech
+                gap = -1 if any(not text.isspace() for text in between) else len(between)
+                style.ruled |= gap < 0
+                if count == 1:  # What parts the first two turns parts all turns.
+                    style.gap = max(style.gap, min(gap, 1))
+                unparted = 0 if gap else unparted + 1
+                check_length(unparted)
+            aside = found["aside"] if re.search(_CLOCK, found["aside"] or "") else None
+            time = found["time"] or found["bare"] or aside
+            speech = Speech(number, found["role"], time, found[0], [line[found.end() :]])
+            between, size, count = [], len(line), count + 1
+        elif line.isspace() or (len(line) < 200 and _RULE.fullmatch(line.strip())):
             between.append(line)  # Only a speaker next shows that it was not part of a long reply.
-        elif turns:
-            turns[-1].text.extend((*between, line))
-            between = []
-    if turns:
-        yield turns
+        elif speech:
+            if all(text.isspace() for text in between):
+                style.gap = max(style.gap, len(between))
+            speech.text.extend((*between, line))
+            between, size = [], size + len(line)
+        else:
+            yield number, LeftOut("lines before the first speaker")
+        if size > MAX_RECORD_BYTES or number - (speech.line if speech else 0) > MAX_MESSAGES:
+            raise LimitError(
+                f"line {speech.line if speech else 1}: the turn is over {MAX_RECORD_BYTES:,} bytes "
+                f"(MAX_RECORD_BYTES) or {MAX_MESSAGES:,} lines (MAX_MESSAGES)"
+            )
+    if speech:
+        yield gap, speech
+
+
+def _checked(speeches: list[Speech], roles: Roles) -> tuple[int, list[Speech] | InputError]:
+    """A label may be a speaker or a part of what was said. Where the conversation does not show which, we ask."""
+    speeches = _with_lists_put_back(speeches, roles)
+    sides = [roles.speaker(speech.role) for speech in speeches]
+    has_bot = "bot" in sides
+    for i, speech in enumerate(speeches):
+        before, after = sides[i - 1] if i else None, speeches[i + 1] if i + 1 < len(speeches) else None
+        name, again = speech.role.casefold(), after is not None and sides[i + 1] == sides[i]
+        # As in "Agent: Smith" at the end of the user's words, before the bot answers under its usual name.
+        is_odd = after is not None and again and before not in (None, sides[i]) and after.role.casefold() != name
+        if is_odd and sides[i] in ("user", "bot") and not roles.is_own(name):
+            return speech.line, _unclear(speech.role)
+        if name in _EVERYDAY_WORDS and before == "user" and has_bot and not roles.is_own(name):
+            return speech.line, _unclear(speech.role)
+        for offset, line in enumerate(speech.text[1:], 1):
+            found = _SPOKEN.match(line)
+            if found and not roles.is_text(found["role"]) and found["role"] not in roles:
+                is_name = len(found["role"].split()) <= 3 and line[found.end() :].startswith(" ")
+                if is_name and ((sides[i] == "user" and again) or (speech.time and (found["time"] or found["bare"]))):
+                    return speech.line + offset, _unclear(found["role"])
+    return speeches[0].line, speeches
+
+
+def _with_lists_put_back(speeches: list[Speech], roles: Roles) -> list[Speech]:
+    """Where the bot goes by another name, "Model:" is a line of the turn before."""
+    names = {speech.role.casefold() for speech in speeches if roles.speaker(speech.role) == "bot"}
+    if "model" not in names or len(names) == 1 or roles.is_own("model"):
+        return speeches
+    kept = speeches[:1]
+    for speech in speeches[1:]:
+        if speech.role.casefold() == "model":
+            kept[-1].text.extend((speech.label + speech.text[0], *speech.text[1:]))
+        else:
+            kept.append(speech)
+    return kept
+
+
+def _unclear(name: str) -> InputError:
+    return InputError(
+        f'"{name}:" may begin a turn or be a part of one; give --role "{name}=bot" (or user, system, tool) '
+        f'for a speaker, or --role "{name}=text"'
+    )

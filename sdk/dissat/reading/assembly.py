@@ -13,6 +13,8 @@ Placed = tuple[int, Message]
 
 def assemble(messages: Sequence[Placed], prompt: str | None = None) -> Conversation:
     """Blank messages are dropped, and neighbours of one role are joined."""
+    if any(message.interim for _, message in messages):
+        messages = _without_superseded(messages)
     bot = "system" if system_is_the_bot(messages) else "bot"
     turns: list[tuple[Role, list[str], int]] = []
     prompts = [prompt]
@@ -39,6 +41,18 @@ def assemble(messages: Sequence[Placed], prompt: str | None = None) -> Conversat
         "\n".join(filter(None, dict.fromkeys(prompts))) or None,
         tools=tools.uses(),
     )
+
+
+def _without_superseded(messages: Sequence[Placed]) -> list[Placed]:
+    """An interim result stands only if no later one is of its segment, or, with no segments, follows it at once."""
+    kept: list[Placed] = []
+    later: set[tuple[str, str]] = set()
+    for place, message in reversed(messages):
+        is_followed = bool(kept) and kept[-1][1].kind == message.kind
+        if not message.interim or not ((message.kind, message.segment) in later if message.segment else is_followed):
+            kept.append((place, message))
+        later.add((message.kind, message.segment))
+    return kept[::-1]
 
 
 def system_is_the_bot(messages: Sequence[Placed]) -> bool:

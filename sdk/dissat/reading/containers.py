@@ -58,7 +58,7 @@ def holds_messages(record: Mapping[str, Any], depth: int = 0) -> bool:
         return True
     if "role" in record:
         return False
-    values = [record[name] for name in MESSAGE_LISTS if name in record]
+    values = [record[name] for name in record.keys() & MESSAGE_LISTS]
     return any(
         isinstance(v, list) or (depth < 2 and isinstance(v, dict) and holds_messages(v, depth + 1)) for v in values
     )

@@ -38,6 +38,9 @@ class Message(NamedTuple):
     failed: bool = False
     # An image, a file or sound, which makes a turn even with no words.
     attached: bool = False
+    # For a speech recogniser's results: whether a later one will replace it, and the stretch of speech that it is of.
+    interim: bool = False
+    segment: str = ""
 
 
 def read_body(item: Keyed, speaker: Speaker, depth: int = 0) -> list[Message]:

@@ -18,6 +18,9 @@ _WRAPPERS = ("message", "data", "kwargs", "raw_item", "payload")
 _HIDDEN = ("isMeta", "isSidechain", "isCompactSummary")
 _UNSPOKEN_TYPES = ("reasoning", "thought", "thinking", "compaction", "summary", "remove", "progress", "program")
 _ATTACHMENTS = ("attachments", "files", "images")
+_FINAL = ("is_final", "isFinal", "final")
+_INTERIM = ("is_partial", "isPartial", "IsPartial", "partial", "interim", "is_interim")
+_SEGMENT = ("segment_id", "segmentId", "utterance_id", "result_id", "item_id")
 _PYDANTIC_AI_SPEAKERS: dict[str | None, Speaker] = {"system-prompt": "system", "user-prompt": "user"}
 
 
@@ -100,7 +103,16 @@ def _said(item: Keyed, role: str, roles: Roles) -> list[Message]:
         return [Message(speaker, attached=True)]
     if not found and not has_body(item):
         raise InputError(f'the {role} message has no "content", "parts", "text" or "value"')
+    if (final := first(item, _FINAL)) is not None or (interim := first(item, _INTERIM)) is not None:
+        is_interim = _is_true(interim) if final is None else not _is_true(final)
+        segment = str(first(item, _SEGMENT) or "")
+        return [message._replace(interim=is_interim, segment=segment) for message in found]
     return found
+
+
+def _is_true(flag: Any) -> bool:
+    """A table writes it as text."""
+    return str(flag).casefold() not in ("false", "0", "0.0", "no")
 
 
 def _tool_message(item: Keyed, role: str) -> list[Message]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dissat.errors import InputError, LimitError, NotFoundError
-from dissat.limits import MAX_RECORD_BYTES
+from dissat.limits import MAX_RECORD_BYTES, MAX_RECORD_VALUES
 
 STANDARD_INPUT = Path("-")
 
@@ -48,26 +48,90 @@ def _encoding_of(head: bytes, name: str) -> str:
     return encoding
 
 
+class _Filled(io.RawIOBase):
+    """A pipe gives what it has at the moment. This waits, so that a look ahead sees as far as in a file."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._source.readinto(buffer))
+
+
+def unzipped(source: Any) -> io.BufferedReader:
+    """The bytes of a buffered binary file, gzipped or not, with a long look ahead."""
+    raw = (
+        source
+        if isinstance(source, io.BufferedReader) and source.seekable()
+        else io.BufferedReader(_Filled(source), _HEAD_BYTES)
+    )
+    return (
+        io.BufferedReader(_Filled(gzip.GzipFile(fileobj=raw)), _HEAD_BYTES)
+        if raw.peek().startswith(b"\x1f\x8b")
+        else raw
+    )
+
+
 @contextmanager
-def opened(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
+def seekable(raw: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Zip and Parquet are read from their end, so one that comes through a pipe is copied to a temporary file."""
+    if raw.seekable():
+        yield raw
+        return
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(raw, copy)
+        yield copy
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Name the file in an error of decoding or unpacking."""
     try:
-        codecs.lookup(encoding or "utf-8")
+        yield
+    except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, IsADirectoryError) as error:
+        raise InputError(f"{name}: cannot be read: {error}") from None
+
+
+@contextmanager
+def _opened_as_it_is(path: Path) -> Iterator[io.BufferedReader]:
+    source: Any = sys.stdin.fileno() if path == STANDARD_INPUT else path
+    with readable(name_of(path)), ExitStack() as stack:
+        try:
+            file: Any = stack.enter_context(open(source, "rb", _HEAD_BYTES, closefd=source is path))
+        except FileNotFoundError:
+            raise NotFoundError(f"{path}: no such file") from None
+        yield file
+
+
+@contextmanager
+def opened_bytes(path: Path) -> Iterator[io.BufferedReader]:
+    """For a log, which is worth waiting for until its head has come."""
+    with _opened_as_it_is(path) as file:
+        yield unzipped(file)
+
+
+def decoded_text(raw: io.BufferedReader, name: str, encoding: str | None) -> IO[str]:
+    try:
+        encoding = codecs.lookup(encoding or _encoding_of(raw.peek(), name)).name
     except LookupError:
         raise InputError(f'unknown encoding "{encoding}"; try utf-8, utf-16 or cp1252') from None
-    try:
-        with ExitStack() as stack:
-            source: Any = sys.stdin.fileno() if path == STANDARD_INPUT else path
-            raw: Any = stack.enter_context(open(source, "rb", _HEAD_BYTES, closefd=source is path))
-            if raw.peek().startswith(b"\x1f\x8b"):
-                raw = io.BufferedReader(gzip.GzipFile(fileobj=raw), _HEAD_BYTES)
-            # Undecodable bytes pass as surrogates, so that `check_text` can blame the right line.
-            encoding = encoding or _encoding_of(raw.peek(), name_of(path))
-            encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-            yield stack.enter_context(io.TextIOWrapper(raw, encoding, "surrogateescape"))
-    except FileNotFoundError:
-        raise NotFoundError(f"{path}: no such file") from None
-    except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, IsADirectoryError) as error:
-        raise InputError(f"{name_of(path)}: cannot be read: {error}") from None
+    # Undecodable bytes pass as surrogates, so that `check_text` can blame the right line.
+    return io.TextIOWrapper(raw, "utf-8-sig" if encoding == "utf-8" else encoding, "surrogateescape")
+
+
+@contextmanager
+def opened(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
+    """A pipe's lines are given as they come, so that a program can wait for the answer to each."""
+    with _opened_as_it_is(path) as raw:
+        is_gzip = raw.peek().startswith(b"\x1f\x8b")
+        with decoded_text(unzipped(raw) if is_gzip else raw, name_of(path), encoding) as file:
+            yield file
 
 
 def lines_of(file: IO[str]) -> Iterator[str]:
@@ -95,6 +159,16 @@ def check_text(text: str) -> None:
         raise LimitError(f"the record is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES)")
 
 
+def has_too_many_values(text: str) -> bool:
+    return len(text) > MAX_RECORD_VALUES and sum(map(text.count, ",[{")) > MAX_RECORD_VALUES
+
+
+def check_values(text: str) -> None:
+    """Parsed, a short text of many small values takes a hundred times its size."""
+    if has_too_many_values(text):
+        raise LimitError(f"the record has more than {MAX_RECORD_VALUES:,} values (MAX_RECORD_VALUES)")
+
+
 @contextmanager
 def _json_errors() -> Iterator[None]:
     try:
@@ -110,6 +184,7 @@ def _json_errors() -> Iterator[None]:
 
 def parse(text: str) -> Any:
     check_text(text)
+    check_values(text)
     with _json_errors():
         return json.loads(text.rstrip())
 

@@ -22,10 +22,21 @@ class Roles:
 
     def __init__(self, own: Mapping[str, str] | None = None) -> None:
         self._speakers = dict(_SPEAKERS)
-        for name, meaning in (own or {}).items():
-            if meaning.casefold() not in _SPEAKERS:
-                raise InputError(f'role "{name}" is mapped to "{meaning}"; use user, bot, system or tool')
-            self._speakers[name.strip().casefold()] = _SPEAKERS[meaning.casefold()]
+        self._own = {name.strip().casefold(): meaning.casefold() for name, meaning in (own or {}).items()}
+        for name, meaning in self._own.items():
+            if meaning == "text":
+                self._speakers.pop(name, None)
+            elif meaning in _SPEAKERS:
+                self._speakers[name] = _SPEAKERS[meaning]
+            else:
+                raise InputError(f'role "{name}" is mapped to "{meaning}"; use user, bot, system, tool or text')
+
+    def is_own(self, name: str) -> bool:
+        return name.strip().casefold() in self._own
+
+    def is_text(self, name: str) -> bool:
+        """Whether the caller has said that, in a transcript, this label names no speaker."""
+        return self._own.get(name.strip().casefold()) == "text"
 
     def __contains__(self, name: str) -> bool:
         return name.strip().casefold() in self._speakers

@@ -1,23 +1,17 @@
 """`Report`: why a bot's users are unhappy, as figures and as a page."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dissat.errors import InputError, InputTypeError, needs_extra
+from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
-from dissat.logs.details import DetailReader, Details
-from dissat.logs.entries import EntryReader, LoggedConversation, logged
-from dissat.logs.fields import Fields
-from dissat.logs.files import Logs
+from dissat.logs.entries import LoggedConversation
+from dissat.logs.files import as_logs
 from dissat.masking import masked
 from dissat.monitoring.monitor import SatisfactionMonitor
-from dissat.reading.containers import holds_messages
-from dissat.reading.messages import read_conversation
-from dissat.reading.records import located
-from dissat.reading.roles import Roles
 from dissat.reporting.plain import Mask, places, plain
 from dissat.reporting.study import study
 from dissat.scoring.scorer import DissatScorer
@@ -80,30 +74,13 @@ class Report:
 
 
 def _conversations(source: _Source, name: str) -> Iterator[LoggedConversation]:
-    paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        source = Logs(paths)
-    if isinstance(source, dict | bytes) or not isinstance(source, Iterable):
-        raise InputTypeError(f"{name} is a path, Logs or a list of conversations, not {type(source).__name__}")
-    return _some(source, name)
+    return _some(as_logs(source, name), name)
 
 
-def _some(source: Iterable[Any], name: str) -> Iterator[LoggedConversation]:
+def _some(logs: Iterable[LoggedConversation], name: str) -> Iterator[LoggedConversation]:
     found = False
-    for place, given in enumerate(source):
-        with located(f"{name}[{place}]"):
-            conversations = [conversation for conversation in _as_logged(given, name, place) if conversation.turns]
-        found = found or bool(conversations)
-        yield from conversations
+    for conversation in logs:
+        found = True
+        yield conversation
     if not found:
         raise InputError(f"found no conversations in {name}")
-
-
-def _as_logged(given: Any, name: str, place: int) -> list[LoggedConversation]:
-    if isinstance(given, LoggedConversation):
-        return [given]
-    if isinstance(given, list) or (isinstance(given, Mapping) and holds_messages(given)):
-        reader = EntryReader(Roles(None), Fields(None), DetailReader(None))
-        return [logged(whole, name, place) for whole in reader.whole(given, place)]
-    turns = read_conversation(given).turns
-    return [LoggedConversation(turns, None, str(place), name, (place,) * len(turns), (Details(),) * len(turns))]

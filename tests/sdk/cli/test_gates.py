@@ -73,10 +73,10 @@ def test_rated_logs_are_evaluated(tmp_path, capsys, kind):
     rows = [{"rating": 5, "messages": [ask, good, "Thank you!"]} for ask, good in PAIRS]
     rows += [{"rating": 1, "messages": [ask, BAD[1], "That is not what I asked!"]} for ask, _ in PAIRS]
     (logs := tmp_path / "logs.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert main(["evaluate", kind, "--logs", str(logs), "--json"]) == 0
+    assert main(["evaluate", kind, "--logs", str(logs), "--first-speaker", "user", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["rows"][0]["model"]["value"] > 0.9
     logs.write_text(json.dumps(rows[0]))
-    assert main(["evaluate", kind, "--logs", str(logs)]) == 2
+    assert main(["evaluate", kind, "--logs", str(logs), "--first-speaker", "user"]) == 2
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_a_file_longer_than_its_sampled_head_keeps_its_accents(read, encoding):
     ],
 )
 def test_a_file_may_hold_one_conversation(read, content):
-    assert turns_of(read(content)) == [[("user", "Hi"), ("bot", "Hello"), ("user", "Bye")]]
+    assert turns_of(read(content, first_speaker="user")) == [[("user", "Hi"), ("bot", "Hello"), ("user", "Bye")]]
 
 
 def test_rows_of_users_words_alone_stay_apart(read):

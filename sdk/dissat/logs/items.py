@@ -1,0 +1,206 @@
+"""One row, or one item of a record's list, by the names of its keys: its words and its optional fields."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from dissat.errors import InputError, InputTypeError
+from dissat.logs.cells import decoded
+from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details
+from dissat.logs.entries import LoggedMessage
+from dissat.logs.fields import Fields, Layout
+from dissat.logs.habits import Habits
+from dissat.logs.tally import DATA_CELLS, FileTally
+from dissat.logs.unknown_columns import UnknownColumns
+from dissat.reading.candidates import read_reply
+from dissat.reading.content import Message, read_parts
+from dissat.reading.deltas import read_delta
+from dissat.reading.objects import field, has_body, listed
+from dissat.reading.parser import read_message, wrapped
+from dissat.reading.roles import Roles, Speaker
+
+_NESTED_DETAILS = ("metadata", "meta")
+_WORD_FIELDS = ("role", "text", "user", "bot")
+_OWN_FORM_MARKS = ("lc", "parts", "blocks")
+
+
+def id_in(record: Mapping[str, Any], layout: Layout) -> str | None:
+    value = record.get(layout.names.get("conversation", ""))
+    if isinstance(value, float):  # pandas makes floats of a column with a gap in it.
+        value = None if value != value else str(value).removesuffix(".0")
+    return None if value is None or isinstance(value, list | dict) else str(value).strip() or None
+
+
+class ItemReader:
+    """One for each file. In a table, `is_table`, any cell may hold JSON."""
+
+    def __init__(self, roles: Roles, fields: Fields, habits: Habits, tally: FileTally, is_table: bool) -> None:
+        self._roles, self.fields, self._habits, self._tally, self._is_table = roles, fields, habits, tally, is_table
+        self._noted: set[tuple[str, ...]] = set()
+        # False while records that were held back are read a second time.
+        self.counting = True
+        self.unknown_columns = UnknownColumns()
+
+    def note(self, form: str, layout: Layout | None) -> None:
+        if self.counting:
+            self._tally.forms[form] += 1
+        if layout:
+            self._note_fields(layout.names, words=form.endswith(("row", "alone")))
+
+    def _note_fields(self, names: Mapping[str, str], words: bool) -> None:
+        if (keys := tuple(names.values())) not in self._noted and len(self._noted) < 100:
+            self._noted.add(keys)
+            for name, key in names.items():
+                if words or name not in _WORD_FIELDS:
+                    self.note_field(name, key)
+
+    def note_field(self, name: str, key: str) -> None:
+        if key not in (keys := self._tally.fields.setdefault(name, [])):
+            keys.append(key)
+
+    def layout(
+        self, record: Mapping[str, Any], scalars: bool = False, is_row: bool = False
+    ) -> tuple[Mapping[str, Any], Layout]:
+        """The record with its metadata lifted to the top, and the names of its fields."""
+        for key in _NESTED_DETAILS:
+            if isinstance(nested := record.get(key), Mapping):
+                lifted = self.fields.candidates(tuple(nested))
+                wanted = (name for kind, names in lifted.items() if kind not in _WORD_FIELDS for name in names)
+                record = {name: nested[name] for name in wanted if name != "id"} | dict(record)
+        if (confidence := field(record.get("parse_data"), "intent", "confidence")) is not None:
+            record = {"confidence": confidence, **record}  # Rasa.
+        keys = tuple(k for k, v in record.items() if not isinstance(v, list | dict)) if scalars else tuple(record)
+        return record, self.fields.layout(keys, is_row)
+
+    def details(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Details:
+        return read_details(record, names, self._habits)
+
+    def shared_out(self, details: Details) -> tuple[Details, Details]:
+        """Which of an exchange's optional fields are the user's, and which the bot's."""
+        if details is NO_DETAILS:
+            return details, details
+        of_user = details._replace(thumbs=None, rating=None, latency=None)
+        return of_user, details._replace(asr_confidence=None, topic_accepted=None)
+
+    def logged(self, messages: Sequence[Message], details: Details = NO_DETAILS) -> list[LoggedMessage]:
+        return [LoggedMessage(message, self._tally.name, self._habits.line, details) for message in messages]
+
+    def read(self, item: Any) -> list[LoggedMessage]:
+        """An item of a conversation's list."""
+        if not isinstance(item, Mapping) or (item.keys() == {"role", "content"} and isinstance(item["content"], str)):
+            return self.logged(read_message(item, self._roles))
+        flat, layout = self.layout(item)
+        self._note_fields({name: key for name, key in layout.names.items() if name != "conversation"}, words=True)
+        return self._read(item, flat, layout, in_cells=False)
+
+    def read_row(self, row: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout) -> list[LoggedMessage]:
+        if layout.doubt and "the conversation" in layout.doubt and self.is_flat(row, layout):
+            raise InputError(layout.doubt)
+        return self._read(row, flat, layout, self._is_table)
+
+    def is_flat(self, item: Mapping[str, Any], layout: Layout) -> bool:
+        """Whether its words are found by the names of its keys, and not by the marks of a client's own form."""
+        names = layout.names
+        if any(name in names for name in self.fields.own if name in _WORD_FIELDS):
+            return True
+        if names.keys().isdisjoint(("text", "user", "bot")):
+            return False
+        if "role" in names and names["role"] != "type":
+            return self._is_table or not (names["role"] in ("role", "sender", "from") and has_body(item))
+        if "bot" in names:
+            return True
+        is_rasa = isinstance(item.get("event"), str)
+        if is_rasa or any(mark in item for mark in _OWN_FORM_MARKS) or wrapped(item):
+            return False
+        return "role" not in names or not has_body(item) if "text" in names else "type" not in item
+
+    def _read(
+        self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, in_cells: bool
+    ) -> list[LoggedMessage]:
+        names = layout.names
+        if not self.is_flat(item, layout):
+            messages = self._in_its_own_form(item, names)
+        elif layout.doubt and "the conversation" not in layout.doubt:
+            raise InputError(layout.doubt)
+        elif "role" in names and "text" in names:
+            messages = self._message(item, names, in_cells)
+        elif "text" in names and not item.keys() <= {"", *names.values()}:
+            raise InputError(
+                f"found no role among {', '.join(map(str, item))}; name it with --column role=NAME, "
+                f"or give --column user={names['text']} if it is all the users' words"
+            )
+        else:
+            details = self.details(flat, names)
+            of_user, of_bot = self.shared_out(details) if "bot" in names else (details, details)
+            asked = self._cell(item.get(names.get("user") or names.get("text", "")), "user")
+            answered = self._cell(item.get(names["bot"]), "bot") if "bot" in names else []
+            return self.logged(asked, of_user) + self.logged(answered, of_bot)
+        spoken = any(message.kind != "ignored" for message in messages)
+        return self.logged(messages, self.details(flat, names) if spoken else NO_DETAILS)
+
+    def _in_its_own_form(self, item: Mapping[str, Any], names: Mapping[str, str]) -> list[Message]:
+        if isinstance(value := item.get(key := names.get("text", "")), int | float):
+            item = {**item, key: _as_text(value)}
+        try:
+            return read_message(item, self._roles)
+        except InputTypeError:
+            if "role" in names or "text" in names:
+                raise
+        lists = [key for key, value in item.items() if listed(value)]
+        cure = f"--column messages={lists[0]}" if lists else "--column text=NAME and --column role=NAME"
+        raise InputError(f"found no messages among {', '.join(map(str, item))[:200] or 'no keys'}; give {cure}")
+
+    def _message(self, item: Mapping[str, Any], names: Mapping[str, str], in_cells: bool) -> list[Message]:
+        role, text = item[names["role"]], _as_text(item[names["text"]])
+        if is_absent(role := field(role, "role") or role):
+            raise InputError(f'"{names["role"]}" is empty')
+        speaker = self._roles.speaker(role := _as_text(role) if isinstance(role, int | float) else str(role))
+        if in_cells and speaker in ("user", "bot") and decoded(text) is not text:
+            return self._cell(text, speaker)
+        given = {key: value for key, value in item.items() if value != "" and key not in ("type", "id")}
+        return read_message(given | {"role": role, "content": text}, self._roles)
+
+    def _cell(self, value: Any, speaker: Speaker) -> list[Message]:
+        """JSON that holds no words makes a turn with no text, as an attachment does."""
+        data = decoded(_as_text(value))
+        if not data or isinstance(data, str):
+            return read_message((speaker, data or ""), self._roles)
+        with suppress(InputTypeError):
+            if found := [each.message for each in self.words_in(data, speaker)]:
+                return found
+        return [Message(speaker, attached=True), Message("ignored", DATA_CELLS)]
+
+    def words_in(self, data: Any, speaker: Speaker, depth: int = 0) -> list[LoggedMessage]:
+        """What one side says in a message, in its parts, or under a key such as "question"."""
+        if listed(data) and all(field(item, "role") for item in data):
+            return [each for item in data for each in self.read(item)]
+        with suppress(InputTypeError):
+            found = read_reply(data) if speaker == "bot" else read_parts(field(data, "message") or data, speaker)
+            if found:
+                return self.logged(read_message((speaker, data), self._roles) if isinstance(data, str) else found)
+        if isinstance(data, Mapping) and depth < 3:
+            keys = self.fields.candidates(tuple(data))
+            # The bare "user" beside other keys is who is asking.
+            named = [key for key in (*keys.get(speaker, ()), *keys.get("text", ())) if key != "user" or len(data) == 1]
+            if named:
+                return self.words_in(data[named[0]], speaker, depth + 1)
+        return []
+
+    def reply(self, response: Any, history: Callable[[Sequence[Any]], list[LoggedMessage]]) -> list[LoggedMessage]:
+        """What a call's response holds. `history` reads a list of messages."""
+        if isinstance(body := field(response, "body"), Mapping):  # An HTTP response, or a line of OpenAI's Batch.
+            response = body
+        if messages := listed(field(response, "messages")):
+            return history(messages)
+        if field(response, "error") and not field(response, "output"):
+            return self.logged([Message("ignored", "responses that are errors")])
+        if listed(response) and all(field(chunk, "object") == "chat.completion.chunk" for chunk in response):
+            response = "".join(map(read_delta, response))
+        return self.logged(self._cell(response, "bot"))
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet or pandas may have made a number of a text."""
+    if isinstance(value, int | float):
+        return "" if value != value else str(value)
+    return value

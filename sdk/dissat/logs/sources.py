@@ -1,0 +1,135 @@
+"""Opens each file, member of a zip archive, table or list as a stream of records."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from io import BufferedReader
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from dissat.errors import DissatError, InputError
+from dissat.limits import MAX_RECORD_BYTES
+from dissat.logs.fields import Fields
+from dissat.logs.folders import FEEDBACK, logs_among, rotations
+from dissat.logs.formats import Options, Records, records_in
+from dissat.logs.frames import frame_rows, plain_row
+from dissat.logs.tally import OTHER_FILES, OWN_OUTPUT, Tally
+from dissat.reading.objects import field, first, is_frame, listed
+from dissat.reading.records import located, name_of, opened_bytes, parse, readable, seekable, unzipped
+from dissat.reading.roles import USUAL_ROLES
+
+_Opener = Callable[[], AbstractContextManager[BufferedReader]]
+IN_MEMORY = ("list", "table")
+
+
+class Source(NamedTuple):
+    name: str
+    # One of `FORMATS` or `IN_MEMORY`, or "empty".
+    format: str
+    records: Records
+    # Whether it goes on with the source before it, as the files of a rotated log do.
+    continues: bool = False
+    # ChatGPT's export keeps thumbs apart from their messages, by the conversation's id and the message's.
+    votes: Mapping[tuple[str, str], str] = {}
+
+
+def source_in_memory(given: Iterable[Any], name: str) -> Source:
+    if is_frame(given):
+        return Source(name, "table", enumerate(frame_rows(given)))
+    return Source(name, "list", enumerate(plain_row(item) if isinstance(item, Mapping) else item for item in given))
+
+
+def sources_of(paths: list[Path], options: Options, tally: Tally) -> Iterator[Source]:
+    """Each is open until the next is asked for."""
+    for files in rotations(paths):
+        for path in files:
+            with opened_bytes(path) as raw:
+                if raw.peek().startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                    yield from _members(raw, name_of(path), options, tally)
+                    continue
+                feedback = path.with_name(FEEDBACK) if path.name.startswith("conversations") else None
+                votes = (
+                    _votes(partial(opened_bytes, feedback), str(feedback)) if feedback and feedback.is_file() else {}
+                )
+                yield _source(raw, name_of(path), options)._replace(continues=path != files[0], votes=votes)
+
+
+def _source(raw: BufferedReader, name: str, options: Options) -> Source:
+    with readable(name), located(name):
+        form, records = records_in(raw, name, options)
+    return Source(name, form, _named(records, name))
+
+
+def _named(records: Records, name: str) -> Records:
+    with readable(name):
+        try:
+            yield from records
+        except InputError as error:
+            raise type(error)(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None
+
+
+def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> Iterator[Source]:
+    import zipfile  # Here because it slows `import dissat`.
+
+    @contextmanager
+    def unzipping() -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:  # The last two: a password, a method.
+            raise InputError(f"cannot be unzipped: {error}") from None
+
+    @contextmanager
+    def opened_member(path: PurePosixPath) -> Iterator[BufferedReader]:
+        with located(name), unzipping():
+            member = unzipped(archive.open(members[path]))
+        with member:
+            yield member
+
+    def checked(records: Records) -> Records:
+        with unzipping():
+            yield from records
+
+    with seekable(raw) as file:
+        with located(name), unzipping():
+            archive = zipfile.ZipFile(file)
+        members = {PurePosixPath(info.filename): info for info in archive.infolist() if not info.is_dir()}
+        paths = [path for path in members if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
+        if not (logs := logs_among(paths)):
+            raise InputError(f"{name} is a zip archive with no log files in it; save a spreadsheet as CSV")
+        for path in sorted({*paths} - {*logs}):
+            tally.leave_out(OTHER_FILES, f"{name}/{path}")
+        for files in rotations(logs):
+            for path in files:
+                if holds_own_output(partial(opened_member, path)):
+                    tally.leave_out(OWN_OUTPUT, f"{name}/{path}")
+                    continue
+                feedback = path.with_name(FEEDBACK)
+                votes = _votes(partial(opened_member, feedback), f"{name}/{feedback}") if feedback in members else {}
+                with opened_member(path) as member:
+                    with unzipping():
+                        source = _source(member, f"{name}/{path}", options)
+                    yield source._replace(records=checked(source.records), continues=path != files[0], votes=votes)
+
+
+def _votes(opener: _Opener, name: str) -> dict[tuple[str, str], str]:
+    with opener() as file, located(name):
+        votes = listed(parse(file.read(MAX_RECORD_BYTES + 1).decode("utf-8-sig", "replace")))
+    return {
+        (str(vote.get("conversation_id")), str(first(vote, ("message_id", "id")))): rating
+        for vote in votes
+        if (rating := field(vote, "rating")) in ("thumbs_up", "thumbs_down", "thumbsUp", "thumbsDown")
+    }
+
+
+def holds_own_output(opener: _Opener) -> bool:
+    """By its first record: results of `label`, `monitor`, `rank` or `report`, a label set, or another saved file."""
+    record = None
+    with suppress(DissatError, OSError, UnicodeError), opener() as raw:
+        form, records = records_in(raw, "", Options(Fields(), USUAL_ROLES, encoding="utf-8"))
+        record = None if form == "transcript" else next(records, (0, None))[1]
+    if not isinstance(record, Mapping):
+        return False
+    keys = record.keys()
+    is_results = {"file", "line", "conversation"} <= keys and not keys.isdisjoint(("turn", "turns"))
+    is_saved = "format_version" in keys and keys.isdisjoint(("messages", "conversations", "role"))
+    return is_results or is_saved or "ranked" in keys or {"by_topic", "comparison"} <= keys
