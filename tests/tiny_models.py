@@ -78,6 +78,8 @@ class TinyModels:
 
     def recipe(self, kind):
         path = self.folder / f"{kind}.toml"
+        if kind == "attending":
+            path.write_text(self.recipe("bert").read_text().replace("explain = ", "attends = "))
         if not path.exists():
             save_backbone(kind, self.folder / kind)
             path.write_text(f"""

@@ -9,19 +9,19 @@ from onnx import TensorProto, helper, numpy_helper
 
 from dissat.engine.bundle import GRAPHS, MANIFEST, TOKENIZER, read_manifest
 from dissat.errors import InputError
-from dissat_export.architecture import describe
-from dissat_export.graphs.attention import Attention
+from dissat_export.graphs.attention import Attention, Shape
 from dissat_export.graphs.backbone import Backbone
 from dissat_export.graphs.graph import Graph
 from dissat_export.graphs.precision import Half, Int8
 from dissat_export.graphs.quantize import Activations, quantize
 from dissat_export.graphs.weights import Weights
+from dissat_training.backbones.families import describe
 from dissat_training.predictor.model import form_layer
 
 INPUTS = {
     "token_ids": ["tokens"],
     "positions": ["tokens"],
-    "context_ages": ["context_tokens"],
+    "context_ages": ["turn_tokens"],
     "reply_slots": ["replies", "longest"],
     "reply_mask": ["replies", "longest"],
     "token_slots": ["reply_tokens"],
@@ -29,8 +29,11 @@ INPUTS = {
     "turn_mask": ["turns", "longest_turn"],
     "turn_token_slots": ["context_tokens"],
     "contexts": ["contexts", "depth"],
+    "context_slots": ["passage_tokens"],
+    "context_kinds": ["passage_tokens"],
 }
-_FURTHER_SHAPES = (["rows", "width"], ["pairs", "problems"])
+# Of a readout's outputs after its first.
+_SHAPES = {"turn_vectors": ["rows", "width"], "problems": ["pairs", "problems"], "new_states": ["new_tokens", "width"]}
 
 
 def check_target(out: Path, kind: str) -> None:
@@ -43,6 +46,10 @@ def check_target(out: Path, kind: str) -> None:
     own = {MANIFEST, *manifest["files"]} if manifest.get("kind") == kind else set()
     if foreign := sorted(path.name for path in out.iterdir() if path.name not in own):
         raise InputError(f"{out} holds {foreign[0]}, which is not part of a bundle of this kind; choose another --out")
+
+
+def _declared(shapes: Mapping[str, Shape], kind: int = TensorProto.FLOAT) -> list[onnx.ValueInfoProto]:
+    return [helper.make_tensor_value_info(name, kind, shape) for name, shape in shapes.items()]
 
 
 def write_model(
@@ -62,14 +69,13 @@ def write_model(
     weights.save(folder)
     for device, precision in (("cpu", Int8), ("cuda", Half)):
         graph = Graph(weights)
-        states = Backbone(graph, precision(graph), architecture, attention).states()
+        attending = attention(graph, precision(graph), architecture)
+        states = Backbone(graph, precision(graph), architecture, attending).states()
         graph.include(readout, {"top": states[-1], "middle": states[form_layer(config)]})
+        outputs = {output.name: _SHAPES.get(output.name, output_shape) for output in readout.output}
         model = graph.model(
-            [helper.make_tensor_value_info(name, TensorProto.INT64, INPUTS[name]) for name in inputs],
-            [
-                helper.make_tensor_value_info(output.name, TensorProto.FLOAT, shape)
-                for output, shape in zip(readout.output, (output_shape, *_FURTHER_SHAPES), strict=False)
-            ],
+            [*_declared({name: INPUTS[name] for name in inputs}, TensorProto.INT64), *_declared(attending.inputs)],
+            _declared(outputs | attending.outputs),
         )
         (folder / GRAPHS[device]).write_bytes(model.SerializeToString())
     (folder / TOKENIZER).write_bytes(checkpoint.tokenizer.encode())

@@ -14,13 +14,13 @@ from dissat.labelling.index_file import write_index
 from dissat.labelling.label_set import ANY, write_label_set
 from dissat.labelling.neighbours import Exact
 from dissat.storage import staged_folder
-from dissat_export.architecture import describe
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, fp16_check, require
 from dissat_export.graphs.attention import SeparateAttention
 from dissat_export.graphs.quantize import Activations
 from dissat_export.graphs.readout import trace_pooling
 from dissat_export.limits import NO_LIMITS, Limits
+from dissat_training.backbones.families import describe
 from dissat_training.embedder.model import EmbedderCheckpoint, load_embedder
 
 MEAN_COSINE = 0.99

@@ -11,24 +11,29 @@ from onnx import numpy_helper
 from transformers import AutoConfig
 
 from dissat.engine.bundle import GRAPHS, TOKENIZER, Bundle, open_bundle, write_manifest
-from dissat.engine.packing import packer_for
+from dissat.engine.packing import Layout, packer_for
+from dissat.engine.runtime import Session
 from dissat.errors import InputError
 from dissat.storage import staged_folder
-from dissat_export.architecture import describe
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, require
-from dissat_export.graphs.attention import CausalAttention, TurnAttention
+from dissat_export.graphs.attention import Attention, CausalAttention, TurnAttention
+from dissat_export.graphs.context_attention import ContextAttention
 from dissat_export.graphs.quantize import Activations, dequantize
 from dissat_export.graphs.readout import trace_readout
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.verify import verify
+from dissat_training.backbones.families import describe
 from dissat_training.backbones.pretrained import untrained
 from dissat_training.corpora.records import Case
 from dissat_training.predictor.checkpoint import Checkpoint, load_checkpoint
 from dissat_training.predictor.model import Predictor
 
 _CAUSAL = ("token_ids", "positions", "reply_slots", "token_slots", "context_ages")
-_ENCODER = (*_CAUSAL[:-1], "reply_mask", "turn_slots", "turn_mask", "turn_token_slots", "contexts")
+_ENCODER = (*_CAUSAL[:-1], "reply_mask", "turn_slots", "turn_mask", "turn_token_slots")
+_ATTENDING = (*_ENCODER, "context_ages", "context_slots", "context_kinds")
+# Earlier releases cannot feed the graph of a model that attends.
+_ATTENDING_FORMAT = 3
 
 
 def export_predictor(
@@ -49,13 +54,21 @@ def export_predictor(
     if not cases:
         raise InputError("there are no cases to compare the graphs with torch on")
     with staged_folder(out) as folder:
-        attention, inputs = (CausalAttention, _CAUSAL) if model.layout.causal else (TurnAttention, _ENCODER)
+        attention, inputs = _attention(model.layout)
         config = write_model(folder, checkpoint, seen, attention, trace_readout(model), inputs, ["pairs"])
-        details = {"layout": asdict(model.layout), **checkpoint.provenance, "backbone_config": config}
-        write_manifest(folder, "predictor", details)
+        details = {"layout": asdict(model.layout), "problems": model.problems, **checkpoint.provenance}
+        version = _ATTENDING_FORMAT if model.layout.attends else None
+        write_manifest(folder, "predictor", details | {"backbone_config": config}, version)
         bundle = open_bundle(folder, "predictor")
         require(checks := limits.applied(verify(bundle, cases, expected, seen.largest), bundle))
     return checks
+
+
+def _attention(layout: Layout) -> tuple[type[Attention], Sequence[str]]:
+    """With the graph's integer inputs."""
+    if layout.attends:
+        return ContextAttention, _ATTENDING
+    return (CausalAttention, _CAUSAL) if layout.causal else (TurnAttention, (*_ENCODER, "contexts"))
 
 
 def stored_tensors(path: Path) -> dict[str, NDArray[Any]]:
@@ -70,7 +83,8 @@ def from_bundle(bundle: Bundle) -> Checkpoint:
     """The bundle's model in torch, with its weights as rounded, to train further."""
     stored = stored_tensors(bundle.file(GRAPHS["cpu"]))
     config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
-    model = Predictor(untrained(config), packer_for(bundle).layout, "critic.key.weight" in stored)
+    explains = "problems" in Session(bundle, "cpu", "cpu", 1).outputs
+    model = Predictor(untrained(config), packer_for(bundle).layout, explains)
     tensors = dequantize(stored, describe(config))
     model.load_state_dict({name: tensors[name] for name in model.state_dict()})
     provenance = {name: bundle.manifest[name] for name in ("base_model", "training_data")}

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from dissat.conversation import Conversation, alternating
 from dissat.engine.bundle import MANIFEST, Bundle
-from dissat.engine.packing import packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
 from dissat.labelling.embedder import Embedder
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.responding.local import LocalGenerator
-from dissat.scoring.runs import risks_of
+from dissat.scoring.model import ScorerModel
 
 # Gives a row of outputs for each of several inputs.
 Probe = Callable[[], NDArray[Any]]
@@ -37,8 +36,8 @@ def probe(bundle: Bundle, graph: str = "cpu") -> Probe:
 
 
 def _predictor(bundle: Bundle, graph: str) -> Probe:
-    session, packer = Session(bundle, graph, "cpu"), packer_for(bundle)
-    return lambda: np.array(risks_of(session, packer, alternating(_TURNS), _REPLIES))[:, None]
+    model = ScorerModel(bundle, Session(bundle, graph, "cpu"))
+    return lambda: np.array(model.risks(Conversation(alternating(_TURNS)), _REPLIES))[:, None]
 
 
 def _embedder(bundle: Bundle, graph: str) -> Probe:

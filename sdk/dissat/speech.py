@@ -28,16 +28,17 @@ def without_thinking(text: str) -> str:
     if "<" not in text:
         return text
     kept: list[str] = []
-    start, thinking = 0, False
+    start, opened = 0, None
     for tag in _THOUGHT_TAG.finditer(text):
         if tag[1]:
-            start, thinking = tag.end(), False
-        elif not thinking:
-            kept.append(text[start : tag.start()])
-            thinking = True
-    if not start and not thinking:
-        return text
-    return "".join(kept if thinking else [*kept, text[start:]]).strip()
+            kept.append(text[start:opened] if opened is not None else "")
+            start, opened = tag.end(), None
+        elif opened is None:
+            opened = tag.start()
+    # A tag that is never closed opens a thought only where the reply would have begun.
+    if opened is not None and not text[start:opened].strip():
+        return "".join(kept).strip()
+    return "".join([*kept, text[start:]]).strip() if start else text
 
 
 def spoken(text: str) -> str:

@@ -14,7 +14,7 @@ KERNELS = {
         "Cast Concat ConstantOfShape Expand Flatten Gather Identity Reshape Shape Slice Split Squeeze Transpose "
         "Unsqueeze": {*FLOATS, "double", "int64", "int8", "bool"},
         "Abs Add Clip Div GreaterOrEqual LessOrEqual Max Mul ReduceMax ReduceSum Sub Tile Where": {*FLOATS, "int64"},
-        "Erf Exp FastGelu FusedMatMul Gelu Gemm LayerNormalization MatMul QuickGelu ReduceL2 ReduceMean Relu "
+        "Erf Exp FastGelu FusedMatMul Gelu Gemm LayerNormalization Log MatMul QuickGelu ReduceL2 ReduceMean Relu "
         "RotaryEmbedding Sigmoid SimplifiedLayerNormalization SkipLayerNormalization Softmax": FLOATS,
         "And": {"bool"},
         "DequantizeLinear": {"int8", "uint8"},
@@ -59,7 +59,7 @@ def test_the_shipped_graphs_use_only_what_cuda_implements_and_agree_with_the_cpu
     assert all(check.passed for check in inspect(open_bundle(SHIPPED / kind, kind)))
 
 
-@pytest.mark.parametrize("kind", ["bert", "gpt2", "generator gpt2", "generator llama"])
+@pytest.mark.parametrize("kind", ["bert", "attending", "gpt2", "generator gpt2", "generator llama"])
 def test_so_does_every_new_export(tiny, kind):
     folder = tiny.generator(kind.split()[1]) if " " in kind else tiny.bundle(kind)
     assert not missing(folder / "cuda.onnx")

@@ -16,7 +16,7 @@ from dissat_export.predictor import export_predictor
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.checkpoint import load_checkpoint
 
-KINDS = ["bert", "gpt2"]
+KINDS = ["bert", "attending", "gpt2"]
 REPLIES = tuple(RatedReply(text, 0) for text in ("figs", "here are your figs", "go away", "fresh limes coming " * 30))
 
 

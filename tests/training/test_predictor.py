@@ -11,18 +11,20 @@ import torch
 from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import alternating
+from dissat.engine.bundle import open_bundle
 from dissat.errors import InputError
+from dissat_export.predictor import from_bundle
 from dissat_training.backbones.pruning import pruned
-from dissat_training.corpora.cases import own_cases
+from dissat_training.backbones.unpadded import BlockAttention, Unpadded
+from dissat_training.corpora.cases import own_cases, scripted_cases
 from dissat_training.corpora.records import Case, Dialogue, RatedReply
 from dissat_training.predictor.checkpoint import from_backbone, load_checkpoint
 from dissat_training.predictor.examples import from_dialogue
 from dissat_training.predictor.mixture import mix
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import train_predictor
-from dissat_training.predictor.unpadded import unpadded_states
 
-KINDS = ["bert", "gpt2"]
+KINDS = ["bert", "attending", "gpt2"]
 CASE = Case(
     alternating(["hello there", "what would you like", "i want figs now"]),
     tuple(RatedReply(text, 0) for text in ("here are your figs", "go away", "fresh limes coming " * 7, "no " * 20)),
@@ -90,6 +92,35 @@ def test_the_command_prints_progress_apart_from_results(tiny, tmp_path, capsys):
     assert "other settings" in capsys.readouterr().err
 
 
+def test_changed_cases_seeds_and_teachers_are_refused_by_name_at_any_stage(tiny, tmp_path):
+    shutil.copy(tiny.cases, tmp_path)
+    (tmp_path / "teacher.toml").write_text(text := tiny.recipe("bert").read_text())
+    (tmp_path / "student.toml").write_text('teacher = "teacher.toml"\nheads = 3\nfeed_forward = 32\n' + text)
+    recipe, out = replace(read_recipe(tmp_path / "student.toml"), steps=1), tmp_path / "run"
+    train_predictor(recipe, tmp_path, out)
+    for later in out.iterdir():  # As if it had been cut off after the teacher.
+        if later.name not in ("recipe.json", "state of the teacher"):
+            shutil.rmtree(later) if later.is_dir() else later.unlink()
+    with pytest.raises(InputError, match="seed was 0"):
+        train_predictor(replace(recipe, seed=1), tmp_path, out)
+    (tmp_path / "teacher.toml").write_text(text.replace("1e-3", "1e-4"))
+    with pytest.raises(InputError, match=r"teacher\.toml has changed"):
+        train_predictor(recipe, tmp_path, out)
+    (tmp_path / "cases.jsonl").write_text(tiny.cases.read_text().replace("go away", "get lost"))
+    with pytest.raises(InputError, match=r"cases\.jsonl has changed"):
+        train_predictor(recipe, tmp_path, out)
+
+
+def test_a_bundle_of_format_2_grows_into_one_that_attends(tiny, tmp_path):
+    released = tiny.bundle("bert")
+    options = ["--recipe", tiny.recipe("attending"), "--model", released, "--steps", 15, "--out", tmp_path / "run"]
+    assert main(["train", "predictor", *map(str, options)]) == 0
+    grown = load_checkpoint(tmp_path / "run")
+    assert grown.model.layout.attends and grown.provenance["held_out"]["cases.jsonl: good over bad"] > 0.8
+    before = from_bundle(open_bundle(released)).model.backbone.embeddings.word_embeddings.weight
+    assert torch.equal(grown.model.backbone.embeddings.word_embeddings.weight, before)
+
+
 def test_a_folder_of_other_files_is_not_trained_into(tiny, tmp_path):
     (tmp_path / "config.json").write_text("mine")
     with pytest.raises(InputError, match="not empty"):
@@ -147,7 +178,9 @@ def test_the_default_recipe_guards_every_measured_set_and_its_cases_parse():
 
     recipe = read_recipe(DEFAULT_RECIPE)
     assert set(MEASURED.values()) <= set(recipe.exclude)
-    assert sum(1 for path in recipe.folder.glob("*/*.jsonl") for _ in own_cases(path)) > 15_000
+    paths = [path for source in recipe.sources if source.cases for path in recipe.folder.glob(source.cases)]
+    assert sum(1 for path in paths if path.suffix == ".jsonl" for _ in own_cases(path)) > 15_000
+    assert sum(1 for path in paths if path.suffix == ".txt" for _ in scripted_cases(path)) >= 8000
     assert all(any(recipe.folder.glob(source.cases)) for source in recipe.sources if source.cases)
 
 
@@ -155,7 +188,8 @@ def test_the_unpadded_pass_equals_transformers_own(tiny):
     bert = load_checkpoint(tiny.checkpoint("bert")).model.backbone
     blocks = [torch.tensor([[2, 7, 9], [2, 8, -1]]), torch.tensor([[2, 6, 7, 8, 9]])]
     plain = torch.cat([bert(block.clamp(min=0), (block >= 0).long())[0][block >= 0] for block in blocks])
-    assert torch.allclose(unpadded_states(bert, blocks)[-1], plain, atol=1e-5)
+    rows = BlockAttention(blocks)
+    assert torch.allclose(Unpadded(bert, rows).states(rows.token_ids, rows.positions)[-1], plain, atol=1e-5)
 
 
 def test_pruning_drops_the_units_that_do_nothing(tiny):

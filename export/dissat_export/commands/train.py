@@ -10,7 +10,8 @@ from typing import Any
 from dissat.cli.log_options import add_logs, given_logs
 from dissat.cli.options import Commands, add_json, add_labels, add_rating_scale
 from dissat.cli.table import print_table, print_tables
-from dissat.engine.hub import silence_hub
+from dissat.engine.bundle import open_bundle
+from dissat.engine.hub import locate, silence_hub
 from dissat.errors import InputError, needs_extra
 from dissat_export.commands import train_monitor
 from dissat_export.commands.corpora import add_data, fetch_corpora
@@ -70,17 +71,26 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 def _predictor(args: argparse.Namespace) -> int:
     if args.logs or args.recipe == "paper":
         return _from_logs(args)
-    if args.model or args.labels or args.embedder:
-        raise InputError("--model, --labels and --embedder are for training on LOGS")
+    if args.labels or args.embedder:
+        raise InputError("--labels and --embedder are for training on LOGS")
+    if args.model and args.backbone:
+        raise InputError("a run starts from either --model or --backbone")
     changes = _given(args)
     with needs_extra("train"):
         from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
         from dissat_training.predictor.training import train_predictor
 
     recipe = read_recipe(Path(args.recipe or DEFAULT_RECIPE))
-    recipe = replace(recipe, **changes, teacher="" if args.backbone else recipe.teacher)
+    recipe, begun = replace(recipe, **changes), None
+    if args.backbone or args.model:
+        recipe = replace(recipe, teacher="", start="")
+    if args.model:
+        with needs_extra("export"):
+            from dissat_export.predictor import from_bundle
+
+        begun = from_bundle(open_bundle(locate(args.model, None, "predictor"), "predictor"))
     fetch_corpora(args, recipe.corpora)
-    figures = train_predictor(recipe, args.data, args.out).provenance.get("held_out")
+    figures = train_predictor(recipe, args.data, args.out, begun).provenance.get("held_out")
     if figures is None:  # Not the first process under torchrun.
         return 0
     if args.json:

@@ -6,13 +6,16 @@ where slicing, transposing and splitting take three.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from onnx import TensorProto
 
-from dissat_export.architecture import Architecture
 from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
 from dissat_export.graphs.precision import Precision
+from dissat_training.backbones.families import Architecture
+
+Shape = Sequence[str | int]
 
 _UNSEEN = -1e4  # Fits in fp16.
 
@@ -23,14 +26,21 @@ class Attention(ABC):
         self._precision, self._architecture = precision, architecture
         self._width = architecture.head_width
         self._joined = g.constant([-1, architecture.heads * architecture.head_width])
+        # The graph's inputs and outputs in fp32, with their shapes.
+        self.inputs: dict[str, Shape] = {}
+        self.outputs: dict[str, Shape] = {}
         self._heads = g.constant(range(architecture.heads))
         self._longest = g.op("Shape", "reply_slots", start=1)
         self._into_replies = self._into_block("reply_slots")
         self._out_of_replies = self._out_of_block("token_slots", self._longest)
 
     @abstractmethod
-    def __call__(self, projected: str) -> str:
+    def __call__(self, projected: str, layer: int) -> str:
         """[tokens, 3 * heads * width] to [tokens, heads * width]."""
+
+    def marked(self, embedded: str) -> str:
+        """The embeddings, with whatever this attention adds to them."""
+        return embedded
 
     def _backwards(self) -> str:
         """What a causal model's reply sees of itself. Padding comes last, so no real token sees it."""
@@ -76,9 +86,9 @@ class SeparateAttention(Attention):
 
     def __init__(self, graph: Graph, precision: Precision, architecture: Architecture) -> None:
         super().__init__(graph, precision, architecture)
-        self._reply_bias = self._bias(self._backwards()) if architecture.causal else None
+        self._reply_bias = self._bias(self._backwards()) if architecture.family.decoder else None
 
-    def __call__(self, projected: str) -> str:
+    def __call__(self, projected: str, layer: int) -> str:
         g = self.g
         queries, keys, values = self._gather(projected, *self._into_replies)
         scores = self._scores(queries, keys)
@@ -102,13 +112,15 @@ class TurnAttention(Attention):
     def _padding(self, mask: str) -> str:
         return self._bias(self.g.op("Cast", self.g.op("Unsqueeze", mask, self.g.constant([1, 2])), to=TensorProto.BOOL))
 
-    def __call__(self, projected: str) -> str:
-        g, parts = self.g, []
-        for into, bias, out_of in self._blocks:
-            queries, keys, values = self._gather(projected, *into)
-            shares = g.op("Softmax", g.op("Add", self._scores(queries, keys), bias), axis=-1)
-            parts += self._gather(g.op("MatMul", shares, values), out_of)
-        return g.op("Reshape", g.op("Concat", *parts, axis=0), self._joined)
+    def __call__(self, projected: str, layer: int) -> str:
+        parts = [self._alone(projected, *block) for block in self._blocks]
+        return self.g.op("Reshape", self.g.op("Concat", *parts, axis=0), self._joined)
+
+    def _alone(self, projected: str, into: Sequence[str], bias: str, out_of: str) -> str:
+        g = self.g
+        queries, keys, values = self._gather(projected, *into)
+        shares = g.op("Softmax", g.op("Add", self._scores(queries, keys), bias), axis=-1)
+        return self._gather(g.op("MatMul", shares, values), out_of)[0]
 
 
 class CausalAttention(Attention):
@@ -125,7 +137,7 @@ class CausalAttention(Attention):
         self._into_context = self._into_block(g.op("Unsqueeze", context_slots, g.constant([0])))
         self._out_of_context = self._out_of_block(context_slots, context_length)
 
-    def __call__(self, projected: str) -> str:
+    def __call__(self, projected: str, layer: int) -> str:
         g = self.g
         queries, context_keys, context_values = self._gather(projected, *self._into_context)
         shares = g.op("Softmax", g.op("Add", self._scores(queries, context_keys), self._context_bias), axis=-1)

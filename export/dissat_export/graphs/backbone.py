@@ -5,34 +5,23 @@ It is built here because optimum's graphs take neither positions nor a mask betw
 
 from onnx import TensorProto
 
-from dissat_export.architecture import Architecture, Layer
 from dissat_export.graphs.attention import Attention
 from dissat_export.graphs.graph import RUNTIME_DOMAIN, Graph
 from dissat_export.graphs.precision import Precision
+from dissat_training.backbones.families import Architecture, Layer, layer_states
+
+_ACTIVATIONS = {"gelu": "Gelu", "gelu_tanh": "FastGelu"}
 
 
 class Backbone:
-    def __init__(
-        self, graph: Graph, precision: Precision, architecture: Architecture, attention: type[Attention]
-    ) -> None:
-        self.g, self._precision, self._architecture = graph, precision, architecture
-        self._attention = attention(graph, precision, architecture)
+    """The steps of the forward pass, as a graph's nodes."""
+
+    def __init__(self, graph: Graph, precision: Precision, architecture: Architecture, attention: Attention) -> None:
+        self.g, self._precision, self._architecture, self._attention = graph, precision, architecture, attention
 
     def states(self) -> list[str]:
         """[tokens, hidden] before the first layer and after each, as transformers numbers them."""
-        architecture = self._architecture
-        states = [self._embeddings()]
-        for layer in architecture.layers:
-            x = states[-1]
-            for block, norm in ((self._attend, layer.attention_norm), (self._feed, layer.feed_forward_norm)):
-                if architecture.causal:
-                    x = self.g.op("Add", x, block(self._norm(x, norm), layer))
-                else:
-                    x = self._norm(self.g.op("Add", x, block(x, layer)), norm)
-            states.append(x)
-        if architecture.causal:
-            states[-1] = self._norm(states[-1], architecture.outer_norm)
-        return states
+        return layer_states(self._architecture, self, self._attention.marked(self._embeddings()))
 
     def _embeddings(self) -> str:
         g, architecture = self.g, self._architecture
@@ -44,20 +33,23 @@ class Backbone:
         )
         positions = g.op("Gather", g.weight(f"{architecture.positions}.weight"), "positions")
         x = g.op("Add", g.op("Mul", levels, scales), positions)
-        if architecture.causal:
+        if not architecture.segments:
             return x
-        segment = g.op("Gather", g.weight("backbone.embeddings.token_type_embeddings.weight"), g.constant(0))
-        return self._norm(g.op("Add", x, segment), architecture.outer_norm)
+        return g.op("Add", x, g.op("Gather", g.weight(f"{architecture.segments}.weight"), g.constant(0)))
 
-    def _norm(self, x: str, name: str) -> str:
+    def add(self, x: str, change: str) -> str:
+        return self.g.op("Add", x, change)
+
+    def norm(self, x: str, name: str) -> str:
         gain, bias = self.g.weight(f"{name}.weight"), self.g.weight(f"{name}.bias")
         return self.g.op("LayerNormalization", x, gain, bias, axis=-1, epsilon=self._architecture.epsilon)
 
-    def _attend(self, x: str, layer: Layer) -> str:
+    def attend(self, x: str, layer: Layer) -> str:
         p = self._precision
-        return p.widen(p.linear(self._attention(p.linear(p.narrow(x), layer.attention_in)), [layer.attention_out]))
+        heads = self._attention(p.linear(p.narrow(x), layer.attention_in), layer.number)
+        return p.widen(p.linear(heads, [layer.attention_out]))
 
-    def _feed(self, x: str, layer: Layer) -> str:
-        p, gelu = self._precision, "FastGelu" if self._architecture.causal else "Gelu"
-        active = self.g.op(gelu, p.linear(p.narrow(x), [layer.expand]), domain=RUNTIME_DOMAIN)
+    def feed(self, x: str, layer: Layer) -> str:
+        p, gelu = self._precision, _ACTIVATIONS[self._architecture.family.activation]
+        active = self.g.op(gelu, p.linear(p.narrow(x), layer.expand), domain=RUNTIME_DOMAIN)
         return p.widen(p.after_gelu(active, layer.contract))

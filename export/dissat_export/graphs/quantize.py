@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dissat_export.architecture import Architecture
+from dissat_training.backbones.families import Architecture
 
 # Without VNNI, x86 adds two u8 x s8 products in 16 bits. Weights of 7 bits cannot overflow that.
 WEIGHT_LEVELS = 63
@@ -67,7 +67,7 @@ def quantize(model: nn.Module, architecture: Architecture, seen: Activations) ->
     tensors[words], tensors[f"{architecture.words}.scale"] = rounded(tensors[words], 1, EMBEDDING_LEVELS)
     for layer in architecture.layers:
         matrices = {name: tensors[f"{name}.weight"] for name in layer.linears}
-        if not architecture.causal:
+        if not architecture.family.transposed:
             matrices = {name: matrix.T for name, matrix in matrices.items()}
         for group in layer.smoothed:
             smoothing = _smoothing(seen.peaks[group[0]], torch.cat([matrices[name] for name in group], 1))
@@ -88,5 +88,5 @@ def dequantize(stored: Mapping[str, NDArray[Any]], architecture: Architecture) -
             smoothing = tensors.pop(f"{group[0]}.smoothing", torch.ones(1))[:, None]
             for name in group:
                 matrix = smoothing * tensors[f"{name}.weight"] * tensors.pop(f"{name}.scale")
-                tensors[f"{name}.weight"] = matrix if architecture.causal else matrix.T
+                tensors[f"{name}.weight"] = matrix if architecture.family.transposed else matrix.T
     return tensors

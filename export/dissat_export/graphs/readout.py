@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dissat.engine.packing import pack_together
 from dissat.monitoring.inputs import TURN_VECTORS
+from dissat.scoring.marks import MARKS
 from dissat_export.graphs.graph import OPSET
 from dissat_training.embedder.model import Encoder
 from dissat_training.predictor.critic import Words
@@ -55,7 +56,57 @@ class _Turns(_Readout):
         return [self.probability(risks.flatten()), sums, torch.sigmoid(problems.flatten(0, 1))]
 
 
+class _InContext(_Readout):
+    """For one context. `top` and `middle` are of the new passages and then the replies."""
+
+    def __init__(self, model: Predictor) -> None:
+        super().__init__(model)
+        self.grounding, self._depth, self._hidden = (
+            model.grounding,
+            model.layout.turns,
+            model.backbone.config.hidden_size,
+        )
+
+    def forward(
+        self,
+        top: Tensor,
+        middle: Tensor,
+        cached_states: Tensor,
+        marks: Tensor,
+        context_slots: Tensor,
+        context_ages: Tensor,
+        reply_slots: Tensor,
+    ) -> list[Tensor]:
+        assert self.critic and self.grounding
+        states, first, count = torch.cat([top, middle], 1), top.shape[0] - marks.shape[0], context_ages.shape[0]
+        new, own = states[:first], states[first:]
+        tokens = torch.cat([torch.cat([cached_states, new])[context_slots[:count]], own])
+        # Each token's row: its turn's age, or the depth plus its reply's number.
+        numbers = (torch.arange(first, top.shape[0]) >= reply_slots[:, :1]).float().sum(0) - 1
+        rows = torch.arange(self._depth + reply_slots.shape[0])
+        members = (
+            (torch.cat([context_ages.float(), numbers + self._depth]) - rows.float()[:, None]).abs() <= 0
+        ).float()
+        words = Words(tokens[:, : self._hidden], tokens[:, self._hidden :], members, members @ tokens)
+        present = members[None, : self._depth].amax(-1)
+        fit, risks, problems = self.critic(self.head, words, rows[None, : self._depth], present, rows[self._depth :])
+        found = self.grounding(top[first:], middle[first:], marks, members[self._depth :, count:])
+        _, risks, problems = self.grounding.joined(fit, risks, problems, found)
+        return [self.probability(risks[0]), torch.sigmoid(problems[0]), new]
+
+
+def _trace_in_context(model: Predictor) -> onnx.GraphProto:
+    hidden, slots = model.backbone.config.hidden_size, torch.tensor([[3, 4, 5], [6, 6, 6]])
+    given = {"top": torch.ones(7, hidden), "middle": torch.ones(7, hidden), "cached_states": torch.ones(2, 2 * hidden)}
+    given |= {"marks": torch.ones(4, len(MARKS)), "context_slots": torch.arange(5)}
+    given |= {"context_ages": torch.tensor([0, 0, 1]), "reply_slots": slots}
+    axes = {name: _AXES.get(name, [f"{name}_length"]) for name in given}
+    return trace(_InContext(model), given, axes, ["p_dissatisfied", "problems", "new_states"]).graph
+
+
 def trace_readout(model: Predictor) -> onnx.GraphProto:
+    if model.layout.attends:
+        return _trace_in_context(model)
     packed = pack_together([((1, 2), (3,)), ((3,),)], [(1, 2, 3), (4,), (5,)], model.layout)
     states = torch.ones(len(packed["token_ids"]), model.backbone.config.hidden_size)
     given = {"top": states, "middle": states.clone()} | {name: torch.from_numpy(a) for name, a in packed.items()}
@@ -64,7 +115,7 @@ def trace_readout(model: Predictor) -> onnx.GraphProto:
         readout, names, outputs = _LastStates(model), ["top", "reply_slots"], ["p_dissatisfied"]
     else:
         readout, names = _Turns(model), ["top", "middle", "turn_slots", "reply_slots", "contexts"]
-        outputs = ["p_dissatisfied", TURN_VECTORS] + ["problems"] * bool(model.critic)
+        outputs = ["p_dissatisfied", TURN_VECTORS] + (["problems"] if model.critic else [])
     return trace(readout, {name: given[name] for name in names}, {name: _AXES[name] for name in names}, outputs).graph
 
 

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -18,12 +18,12 @@ from dissat_export.bundling import check_target
 from dissat_export.checks import VerificationError
 from dissat_export.predictor import export_predictor, from_bundle
 from dissat_training.backbones.pretrained import DISTILGPT2
+from dissat_training.claims import claim_folder
 from dissat_training.corpora.records import fingerprint
 from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs import comparison, paper, silver
 from dissat_training.from_logs.comparison import Comparison, Table
 from dissat_training.from_logs.fine_tuning import fine_tune, held_out_part, written_cases
-from dissat_training.loop import claim_folder
 from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import Checkpoint
 
@@ -63,7 +63,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     # It is kept only while a run is unfinished, so that nothing of the conversations stays behind.
     work = out.resolve().with_name(f"{out.resolve().name}.training")
     learned = fingerprint(f"{c.key} {c.rating} {sum(c.risks.values()):.1f}" for c in parts.train)
-    claim_folder(work, asdict(plan) | {"model": checksum(old.folder / MANIFEST), "logs": learned})
+    claim_folder(work, plan, {"model": checksum(old.folder / MANIFEST), "logs": learned})
     set_seed(plan.seed)
     tables: list[Table] = []
     if plan.paper:

@@ -60,12 +60,13 @@ def _show(ranked: list[RankedReply], args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"ranked": [reply.to_dict() for reply in ranked]}))
     else:
-        rows = [
-            (f"{r.p_dissatisfied:.3f}", r.index, r.text + " (truncated)" * r.truncated, likeliest(r.problems))
-            for r in ranked
-        ]
+        rows = [(f"{r.p_dissatisfied:.3f}", r.index, r.text + _remark(r), likeliest(r.problems)) for r in ranked]
         shown = 4 if args.explain else 3
         print_table(("p_dissatisfied", "index", "reply", "likeliest errors")[:shown], [row[:shown] for row in rows])
+
+
+def _remark(reply: RankedReply) -> str:
+    return " (not English)" if not reply.readable else " (truncated)" if reply.truncated else ""
 
 
 def _rank_stream(scorer: DissatScorer, args: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from dissat.limits import MAX_MANIFEST_BYTES
 from dissat.storage import checksum
 
 # The newest that this release reads.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 
 # A size that memory is set aside for: a whole number from 1 to 65,536.

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.conversation import Turn
-from dissat.engine.bundle import MANIFEST, TOKENIZER, Bundle
-from dissat.engine.tokenizer import Tokenizer, Tokens
-from dissat.errors import BundleError
+from dissat.engine.bundle import TOKENIZER, Bundle
+from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer, Tokens
+from dissat.normalising import clipped
+from dissat.speech import spoken, without_thinking
 
 Ids = tuple[int, ...]
 # Newest turn first.
@@ -39,25 +40,43 @@ class Layout:
     context_tokens: int = 192
     turn_tokens: int = 96
     reply_tokens: int = 192
+    # In an encoder that attends, a reply also sees the turns, the system prompt and the tools' results.
+    attends: bool = False
+    system_tokens: int = 128
+    tool_tokens: int = 160
 
     def __post_init__(self) -> None:
         if not all(isinstance(value, int) for value in {**vars(self), "unknown_id": self.unknown_id or 0}.values()):
             raise TypeError("ids and limits are whole numbers")
-        if not 0 <= self.control_id < 2**31 or max(self.turns, self.context_tokens, self.reply_tokens) > 2**16:
+        if not 0 <= self.control_id < 2**31 or max(self.turns, self.context_tokens, self.longest) > 2**16:
             raise ValueError("an id or a limit is out of range")
-        if min(self.turns, self.turn_tokens, self.reply_tokens) < 3 or 2 * self.turn_tokens > self.context_tokens:
+        smallest = min(self.turns, self.turn_tokens, self.reply_tokens, self.system_tokens, self.tool_tokens)
+        if smallest < 3 or 2 * self.turn_tokens > self.context_tokens:
             raise ValueError("each limit must be 3 or more, and turn_tokens at most half of context_tokens")
+        if self.attends and self.causal:
+            raise ValueError("attends is for an encoder")
+
+    @property
+    def longest(self) -> int:
+        """How many positions the backbone needs."""
+        if self.causal:
+            return self.context_tokens + self.reply_tokens
+        beside = (self.system_tokens, self.tool_tokens) if self.attends else ()
+        return max(self.turn_tokens, self.reply_tokens, *beside)
 
 
 class Packer:
     def __init__(self, tokenizer_definition: str, layout: Layout) -> None:
         self.layout = layout
-        self._tokenizer = Tokenizer(tokenizer_definition, layout.unknown_id)
+        self.tokenizer = Tokenizer(tokenizer_definition)
 
     def _turn(self, text: str, limit: int) -> Tokens:
-        ids, truncated, readable = self._tokenizer.encode(text, limit - 1)
+        if self.layout.attends:
+            # The reach leaves room for markup, so that the tokenizer still finds a long text long.
+            text = spoken(clipped(without_thinking(text), 2 * limit * CHARACTERS_PER_TOKEN))
+        ids, truncated = self.tokenizer.encode(text, limit - 1)
         control = self.layout.control_id
-        return Tokens((*ids, control) if self.layout.causal else (control, *ids), truncated, readable)
+        return Tokens((*ids, control) if self.layout.causal else (control, *ids), truncated)
 
     def turn(self, text: str) -> Tokens:
         return self._turn(text, self.layout.turn_tokens)
@@ -75,9 +94,13 @@ class Packer:
         silent = not turns or turns[-1].role == "bot"
         kept: list[Tokens] = []
         room = self.layout.context_tokens
-        for text in ([""] * silent + texts[::-1])[: self.layout.turns]:
-            # The silent turn's one token comes out of the bot's turn, so that the user's before it still fits.
-            tokens = self._turn(text, self.layout.turn_tokens - (silent and len(kept) == 1))
+        for age, text in enumerate([*([""] if silent else []), *reversed(texts)][: self.layout.turns]):
+            limit = self.layout.turn_tokens
+            if silent and age == 1:
+                limit -= 1  # The silent turn's one token, so that the user's turn before still fits.
+            elif self.layout.attends and age > 1 and age % 2:
+                limit = max(3, limit // 3)  # The bot's older answers give way to the requests behind them.
+            tokens = self._turn(text, limit)
             room -= len(tokens.ids)
             if room < 0:
                 break
@@ -85,12 +108,13 @@ class Packer:
         return kept
 
 
+@dataclass(frozen=True)
+class _WithLayout:
+    layout: Layout
+
+
 def packer_for(bundle: Bundle) -> Packer:
-    definition = bundle.file(TOKENIZER).read_text(encoding="utf-8")
-    try:
-        return Packer(definition, Layout(**bundle.manifest["layout"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise BundleError(f'{bundle.folder / MANIFEST} has no usable "layout": {error}') from None
+    return Packer(bundle.read(TOKENIZER).decode(), bundle.details(_WithLayout).layout)
 
 
 def equal_lengths(rows: Sequence[Ids], slots: int = _EQUAL_SLOTS) -> Iterator[list[Ids]]:

@@ -51,6 +51,8 @@ class Session:
         self._path = bundle.file(GRAPHS.get(graph, graph))
         self._graph = bundle.read(self._path.name)
         self._weights = bundle.weights if graph in GRAPHS and bundle.file(WEIGHTS) else b""
+        # Sessions that share this give the same numbers.
+        self.identity = provider, bundle.checksums[self._path.name], bundle.checksums.get(WEIGHTS)
         self._opening = Lock()
         self._threads = threads or default_threads()
         self._session = self._open()

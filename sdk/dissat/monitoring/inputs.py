@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, Bundle
+from dissat.engine.encoded import AttendingGraph
 from dissat.engine.packing import Ids, equal_lengths, pack_together, packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
@@ -28,7 +29,9 @@ class TurnEncoder:
 
     def __init__(self, bundle: Bundle, session: Session) -> None:
         self._session, self._packer = session, packer_for(bundle)
-        if self._packer.layout.causal or [*session.outputs][1:2] != [TURN_VECTORS]:
+        layout = self._packer.layout
+        self._graph = AttendingGraph(session, layout.control_id) if layout.attends else None
+        if not self._graph and TURN_VECTORS not in session.outputs:
             raise BundleError(f"{bundle.folder / MANIFEST}: the monitor needs a scorer with an encoder, such as MiniLM")
         self.depth = self._packer.layout.turns
 
@@ -36,7 +39,10 @@ class TurnEncoder:
         rows = [self._packer.turn(text).ids for text in texts]
         silence, found = [(self._packer.turn("").ids,)], dict[Ids, NDArray[np.float32]]()
         for batch in equal_lengths(rows):
-            vectors = self._session.run(pack_together(silence, batch, self._packer.layout))[1]
+            if self._graph:
+                vectors = self._graph.turn_vectors(batch)
+            else:
+                vectors = self._session.run(pack_together(silence, batch, self._packer.layout))[1]
             found.update(zip(batch, vectors[-len(batch) :], strict=True))
         return np.array([found[ids] for ids in rows])
 

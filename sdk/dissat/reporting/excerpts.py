@@ -9,7 +9,7 @@ import numpy as np
 from dissat.conversation import Turn
 from dissat.reporting.plain import Mask, shown
 from dissat.reporting.study import DISSATISFIED, Rows, Study
-from dissat.scoring.problems import PROBLEMS
+from dissat.scoring.problems import PAPER_PROBLEMS
 
 _BUDGET = 5_000_000
 _MOST_PER_FIGURE = 200
@@ -75,7 +75,7 @@ class Excerpts:
         for row, turn in enumerate(conversation.turns[start:end], first_row + start):
             types = [name for name, has in study.types.items() if has[row]]
             labels = types[1:] if DISSATISFIED in types and len(types) > 1 else types
-            labels += [name for name in PROBLEMS if study.problems[name][row]]
+            labels += [name for name in PAPER_PROBLEMS if study.problems[name][row]]
             turns.append([turn.role, shown(turn.text, self._mask), labels, bool(study.dissatisfied[row])])
         title = f"{conversation.id} ({conversation.file}, line {conversation.lines[start]})"
         return {"title": shown(title, self._mask), "start": start, "of": len(conversation.turns), "turns": turns}

@@ -13,7 +13,7 @@ from dissat.conversation import Conversation, Turn
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.logs.entries import LoggedConversation
 from dissat.reporting.annotations import ALREADY_DISSATISFIED, ANNOTATED, annotated
-from dissat.scoring.problems import BOT_ERRORS, PROBLEMS
+from dissat.scoring.problems import BOT_ERRORS, PAPER_PROBLEMS
 from dissat.scoring.repeats import REACH
 from dissat.scoring.scorer import DissatScorer
 
@@ -99,7 +99,7 @@ def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: 
     is_user = np.array([turn.role == "user" for c in conversations for turn in c.turns], bool)
     names = (DISSATISFIED, *labeller.types)
     types = dict(zip(names, np.array([row.types for row in judged], bool).reshape(-1, len(names)).T, strict=True))
-    estimates = np.array([row.problems for row in judged]).reshape(-1, len(PROBLEMS))
+    estimates = np.array([row.problems for row in judged]).reshape(-1, len(PAPER_PROBLEMS))
     problems, examined, source = _problems(marks, estimates, is_user)
     if not problems[ALREADY_DISSATISFIED].any():
         problems[ALREADY_DISSATISFIED] = np.roll(types[DISSATISFIED], 1) & (places[:, 1] > 0)
@@ -114,7 +114,7 @@ def _judge(
     labels = iter(labeller.label_many(turns[-1].text for turns in batch if turns[-1].role == "user"))
     requests = [Conversation(t[:-1]) for t in replies], [[t[-1].text] for t in replies]
     ranked = iter(scorer.rank_many(*requests) if scorer else ())
-    unknown = [math.nan] * len(PROBLEMS)
+    unknown = [math.nan] * len(PAPER_PROBLEMS)
     for turns in batch:
         if turns[-1].role == "user":
             label = next(labels)
@@ -136,6 +136,6 @@ def _problems(
         # Logs that never say "none" mark only the turns with a problem.
         examined = np.array([mark is not None for mark in marks]) if frozenset() in marks else ~is_user
         return problems, examined, "annotations"
-    problems = dict(zip(PROBLEMS, estimates.T >= THRESHOLD, strict=True))
+    problems = dict(zip(PAPER_PROBLEMS, estimates.T >= THRESHOLD, strict=True))
     examined = ~np.isnan(estimates[:, 0])
     return problems | {ALREADY_DISSATISFIED: np.zeros_like(is_user)}, examined, "scorer" if examined.any() else None

@@ -26,7 +26,7 @@ def _pairs(text: str) -> set[_Pair]:
     return set(pairwise(_WORD.findall(clipped(text, _CHARACTERS).casefold())))
 
 
-class Said:
+class EarlierReplies:
     def __init__(self, bot_turns: Iterable[str]) -> None:
         self._turns = [_pairs(text) for text in set(bot_turns)]
 

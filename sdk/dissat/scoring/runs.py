@@ -1,19 +1,19 @@
-"""Contexts and their replies, dealt into runs of the graph."""
+"""Contexts and their replies, dealt into runs of a graph that keeps nothing between them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dissat.conversation import Turn
-from dissat.engine.packing import CHUNK_SLOTS, Context, Ids, Layout, Packer, chunks, pack_together
+from numpy.typing import NDArray
+
+from dissat.engine.packing import CHUNK_SLOTS, Context, Ids, Layout, chunks, pack_together
 from dissat.engine.runtime import Session
-from dissat.scoring.problems import PROBLEMS
 
 # Each context is compared with each reply of its run, so the work on pairs grows with the square of this.
 _MOST_CONTEXTS = 16
 # A call with more tokens of replies hands its working memory back.
-_LARGE_CALL_TOKENS = 4096
+LARGE_CALL_TOKENS = 4096
 
 _Run = dict[Context, list[Ids]]
 
@@ -25,33 +25,27 @@ class Verdict(NamedTuple):
 
 
 def run_packed(
-    session: Session, requests: Iterable[tuple[Context, Iterable[Ids]]], layout: Layout
+    session: Session, requests: Iterable[tuple[Context, Iterable[Ids]]], layout: Layout, problems: Sequence[str]
 ) -> dict[tuple[Context, Ids], Verdict]:
     wanted: dict[Context, set[Ids]] = defaultdict(set)
     for context, replies in requests:
         wanted[context].update(replies)
     verdicts = {}
     runs = list(_runs(wanted, _MOST_CONTEXTS if "contexts" in session.inputs else 1))
-    large = sum(len(reply) for replies in wanted.values() for reply in replies) > _LARGE_CALL_TOKENS
+    large = sum(len(reply) for replies in wanted.values() for reply in replies) > LARGE_CALL_TOKENS
     for run in runs:
         column = {reply: i for i, reply in enumerate(dict.fromkeys(chain(*run.values())))}
         packed, shrink = pack_together([*run], [*column], layout), large and run is runs[-1]
         outputs = dict(zip(session.outputs, session.run(packed, shrink), strict=True))
-        risks, problems = outputs["p_dissatisfied"], outputs.get("problems")
         for row, (context, replies) in enumerate(run.items()):
             for reply in replies:
-                at = row * len(column) + column[reply]
-                named = None if problems is None else dict(zip(PROBLEMS, problems[at].tolist(), strict=True))
-                verdicts[context, reply] = Verdict(float(risks[at]), named)
+                verdicts[context, reply] = verdict_at(outputs, row * len(column) + column[reply], problems)
     return verdicts
 
 
-def risks_of(session: Session, packer: Packer, turns: Sequence[Turn], texts: Sequence[str]) -> list[float]:
-    """The graph's own risks for one context, in order, to check a bundle by."""
-    context = tuple(turn.ids for turn in packer.context(turns))
-    replies = [packer.reply(text).ids for text in texts]
-    verdicts = run_packed(session, [(context, replies)], packer.layout)
-    return [verdicts[context, reply].risk for reply in replies]
+def verdict_at(outputs: Mapping[str, NDArray[Any]], place: int, problems: Sequence[str]) -> Verdict:
+    named = dict(zip(problems, outputs["problems"][place].tolist(), strict=True)) if problems else None
+    return Verdict(float(outputs["p_dissatisfied"][place]), named)
 
 
 def _runs(wanted: dict[Context, set[Ids]], most_contexts: int) -> Iterator[_Run]:

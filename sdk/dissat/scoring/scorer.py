@@ -8,24 +8,30 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from dissat.batches import batched
-from dissat.conversation import Turn
+from dissat.conversation import Conversation
 from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
-from dissat.engine.packing import Context, Ids, packer_for
+from dissat.engine.packing import Ids
 from dissat.engine.runtime import Device, open_session
 from dissat.engine.tokenizer import Tokens
 from dissat.errors import InputError, InputTypeError
-from dissat.reading.messages import Candidate, read_candidates, read_conversation
+from dissat.escaping import well_formed
+from dissat.readability import readable
+from dissat.reading.candidates import Candidate, read_candidates
+from dissat.reading.messages import read_conversation
 from dissat.reading.records import located
 from dissat.reading.roles import Roles
 from dissat.scoring import repeats
-from dissat.scoring.runs import Verdict, run_packed
+from dissat.scoring.model import Prepared, ScorerModel
+from dissat.scoring.order import in_order
+from dissat.scoring.runs import Verdict
+from dissat.scoring.watch import Watch
 from dissat.threads import in_thread
 
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256
 
-_Given = tuple[Sequence[Turn], list[Candidate]]
+_Given = tuple[Conversation, list[Candidate]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +40,9 @@ class RankedReply:
 
     `index` is its place among the candidates as given. `p_dissatisfied` is `None` if it only calls a tool,
     and 1.0 if it is blank. `truncated` says that it was judged on its opening and its end alone.
-    `problems` has a probability for each of the seven bot errors and for `"user_unclear"`. It is `None` if there
-    was no text to judge, or if the model names no problems.
+    `problems` has a probability for each problem that the model names. It is `None` if there was no text to judge,
+    or if the model names none. `readable` is false if the reply or the last turn is not English: its risk then means
+    little.
     """
 
     text: str
@@ -43,18 +50,17 @@ class RankedReply:
     p_dissatisfied: float | None
     truncated: bool
     problems: dict[str, float] | None = field(default=None, hash=False)
+    readable: bool = True
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"text": well_formed(self.text)}
 
 
-class _Request(NamedTuple):
-    context: Context
-    candidates: list[Candidate]
-    # Those that have something to judge.
-    spoken: dict[str, Tokens]
-    # The bot's turns from before the context.
-    earlier: list[str]
+class _Context(NamedTuple):
+    prepared: Prepared
+    # From before the turns that the model reads.
+    earlier: repeats.EarlierReplies
+    readable: bool
 
 
 class DissatScorer:
@@ -83,8 +89,7 @@ class DissatScorer:
     ) -> None:
         self._roles = Roles(roles)
         bundle = open_bundle(locate(model, revision, "predictor"), "predictor")
-        self._session = open_session(bundle, device, threads)
-        self._packer = packer_for(bundle)
+        self._model = ScorerModel(bundle, open_session(bundle, device, threads))
         self._warned = False
         folder = None if model is None else bundle.folder
         self._settings = {"model": folder, "device": device, "threads": threads, "roles": dict(roles or {})}
@@ -92,20 +97,28 @@ class DissatScorer:
     @property
     def device(self) -> str:
         """Where the model really runs: `"cpu"` or `"cuda"`."""
-        return self._session.device
+        return self._model.session.device
 
     def rank(self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None) -> list[RankedReply]:
         """The candidates, lowest risk first; then those that only call a tool; then blank ones.
 
-        Ties keep their order. `conversation` is a string, a list of strings that ends with the user's
-        turn, or messages in any client's form. A candidate is a string or a message.
+        Where most candidates call a tool, those that make the commonest call come first. Ties keep their order.
+
+        Args:
+            conversation: A string, a list of strings that ends with the user's turn, or messages in any client's
+                form, with their system prompt and tool results.
+            candidates: Strings or messages, or a client's whole response.
+            top_k: How many to return; by default all.
+
+        Raises:
+            InputError: An argument is of no known form, or past a limit.
 
         >>> ranked = DissatScorer().rank(["Where is my order?"], ["", "It ships tomorrow."])
         >>> [reply.index for reply in ranked]
         [1, 0]
         """
         _check_top_k(top_k)
-        return sorted(self._judge([self._read(conversation, candidates)])[0], key=_standing)[:top_k]
+        return next(self._ranked([self._read(conversation, candidates)], top_k))
 
     def score(self, conversation: Any, candidates: Iterable[Any]) -> list[float | None]:
         """Each candidate's `p_dissatisfied`, in the order given.
@@ -121,7 +134,7 @@ class DissatScorer:
     ) -> list[list[RankedReply]]:
         """What `rank()` gives for each conversation with its own list of candidates, in order.
 
-        Small requests share runs of the model, and a turn that neighbouring requests share is read once.
+        A turn that neighbouring requests share is read once.
 
         >>> first, second = DissatScorer().rank_many(["Hi!", "Bye."], [["Hello!"], ["Goodbye!", "Hello!"]])
         >>> len(first), len(second)
@@ -130,8 +143,17 @@ class DissatScorer:
         _check_top_k(top_k)
         # All are read first, so that a bad one is refused before any work is done.
         requests = list(self._read_many(_listed(conversations, "conversations"), _listed(candidates, "candidates")))
-        batches = batched(requests, _REQUESTS_AT_ONCE)
-        return [sorted(replies, key=_standing)[:top_k] for batch in batches for replies in self._judge(batch)]
+        return [replies for batch in batched(requests, _REQUESTS_AT_ONCE) for replies in self._ranked(batch, top_k)]
+
+    def watch(self, conversation: Any) -> Watch[RankedReply]:
+        """Judges one reply to `conversation` while it is streamed. The conversation is read once, now.
+
+        >>> watch = DissatScorer().watch("When do you close?")
+        >>> watch.feed("We close"), watch.feed(" at six. See").text, watch.close().text
+        (None, 'We close at six.', 'We close at six. See')
+        """
+        context = self._context(self._read(conversation, [])[0])
+        return Watch(lambda text, finished: self._judge_in([(context, [Candidate(text)])], finished)[0][0])
 
     async def rank_async(
         self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None
@@ -157,30 +179,37 @@ class DissatScorer:
                 yield self._read(*pair)
 
     def _read(self, conversation: Any, candidates: Iterable[Any]) -> _Given:
-        reach = repeats.REACH if "problems" in self._session.outputs else self._packer.layout.turns
-        turns = read_conversation(conversation, self._roles, latest=reach).turns[-reach:]
-        return turns, read_candidates(candidates)
+        reach = repeats.REACH if self._model.problems else self._model.packer.layout.turns
+        return read_conversation(conversation, self._roles, latest=reach), read_candidates(candidates)
 
-    def _tokenized(self, turns: Sequence[Turn], given: list[Candidate]) -> _Request:
-        context = self._packer.context(turns)
-        replies = {text: self._packer.reply(text) for text in {candidate.text for candidate in given}}
-        # A reply of nothing but its control token is blank, whatever invisible characters it had.
-        spoken = {text: tokens for text, tokens in replies.items() if len(tokens.ids) > 1}
-        if not self._warned and not all(tokens.readable for tokens in (context[0], *spoken.values())):
-            self._warned = True
-            _log.warning(
-                "the model cannot read some of this text, so its risks mean little (the shipped model reads "
-                "English only); this is logged once"
-            )
-        seen = len(context) - (not turns or turns[-1].role == "bot")
-        earlier = [turn.text for turn in turns[: len(turns) - seen] if turn.role == "bot"]
-        return _Request(tuple(tokens.ids for tokens in context), given, spoken, earlier)
+    def _context(self, conversation: Conversation) -> _Context:
+        turns, prepared = conversation.turns[-repeats.REACH :], self._model.prepare(conversation)
+        seen = len(prepared.turns) - (not turns or turns[-1].role == "bot")
+        earlier = repeats.EarlierReplies(turn.text for turn in turns[: len(turns) - seen] if turn.role == "bot")
+        return _Context(prepared, earlier, not turns or readable(turns[-1].text))
 
     def _judge(self, given: Sequence[_Given]) -> list[list[RankedReply]]:
-        requests = [self._tokenized(*request) for request in given]
-        wanted = ((r.context, (tokens.ids for tokens in r.spoken.values())) for r in requests)
-        verdicts = run_packed(self._session, wanted, self._packer.layout)
-        return [list(_results(request, verdicts)) for request in requests]
+        return self._judge_in([(self._context(conversation), candidates) for conversation, candidates in given])
+
+    def _judge_in(
+        self, requests: Sequence[tuple[_Context, list[Candidate]]], finished: bool = True
+    ) -> list[list[RankedReply]]:
+        texts = {candidate.text for _, candidates in requests for candidate in candidates}
+        # A reply of nothing but its control token is blank, whatever invisible characters it had.
+        spoken = {text: tokens for text in texts if len((tokens := self._model.packer.reply(text)).ids) > 1}
+        wanted = [(c.prepared, [spoken[one.text].ids for one in given if one.text in spoken]) for c, given in requests]
+        verdicts = self._model.verdicts(wanted, finished)
+        results = [list(_results(*request, spoken, found)) for request, found in zip(requests, verdicts, strict=True)]
+        if not self._warned and not all(reply.readable for replies in results for reply in replies):
+            self._warned = True
+            _log.warning(
+                "some of this text is not English, so its risks mean little: see `readable`; this is logged once"
+            )
+        return results
+
+    def _ranked(self, given: Sequence[_Given], top_k: int | None) -> Iterator[list[RankedReply]]:
+        for (_, candidates), replies in zip(given, self._judge(given), strict=True):
+            yield [replies[i] for i in in_order(candidates, [reply.p_dissatisfied for reply in replies])[:top_k]]
 
     def __getstate__(self) -> dict[str, Any]:
         return self._settings
@@ -200,18 +229,13 @@ def _listed(items: Iterable[Any], name: str) -> list[Any]:
     return list(items)
 
 
-def _results(request: _Request, verdicts: Mapping[tuple[Context, Ids], Verdict]) -> Iterator[RankedReply]:
-    said = repeats.Said(request.earlier)
-    for i, candidate in enumerate(request.candidates):
-        if tokens := request.spoken.get(candidate.text):
-            risk, problems = said.weighed(verdicts[request.context, tokens.ids], candidate.text)
-            yield RankedReply(candidate.text, i, risk, tokens.truncated, problems and dict(problems))
+def _results(
+    context: _Context, candidates: Sequence[Candidate], spoken: Mapping[str, Tokens], verdicts: Mapping[Ids, Verdict]
+) -> Iterator[RankedReply]:
+    for i, candidate in enumerate(candidates):
+        if tokens := spoken.get(candidate.text):
+            risk, problems = context.earlier.weighed(verdicts[tokens.ids], candidate.text)
+            legible = context.readable and readable(candidate.text)
+            yield RankedReply(candidate.text, i, risk, tokens.truncated, problems and dict(problems), legible)
         else:
-            yield RankedReply(candidate.text, i, None if candidate.only_calls_tool else 1.0, False)
-
-
-def _standing(reply: RankedReply) -> float:
-    """The graph keeps a scored reply's risk under 1, so tool calls fit between those and blanks."""
-    if reply.p_dissatisfied is None:
-        return 1.0
-    return 2.0 if reply.p_dissatisfied == 1 else reply.p_dissatisfied
+            yield RankedReply(candidate.text, i, None if candidate.calls else 1.0, False)

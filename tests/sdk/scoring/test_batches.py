@@ -27,14 +27,14 @@ def test_batching_order_duplicates_and_chunking_change_no_result(scorer, request
 
 
 def test_small_requests_share_a_run(scorer, monkeypatch):
-    calls, run = [], scorer._session.run
-    monkeypatch.setattr(scorer._session, "run", lambda *given: calls.append(1) or run(*given))
+    calls, run = [], scorer._model.session.run
+    monkeypatch.setattr(scorer._model.session, "run", lambda *given: calls.append(1) or run(*given))
     assert len(scorer.rank_many([f"Is it {n}?" for n in range(10)], [["Yes.", "No."]] * 10, top_k=1)) == 10
     assert len(calls) == 1
 
 
 def test_a_late_request_past_a_limit_is_refused_before_any_is_scored(scorer, monkeypatch):
-    monkeypatch.setattr(scorer._session, "run", lambda *_: pytest.fail("the model ran"))
+    monkeypatch.setattr(scorer._model.session, "run", lambda *_: pytest.fail("the model ran"))
     with pytest.raises(DissatError, match=r"request 300.*MAX_CANDIDATES"):
         scorer.rank_many(["Hi"] * 301, [["Yo"]] * 300 + [["Yo"] * 10_001])
 

@@ -44,6 +44,7 @@ def test_results_are_frozen_plain_values_that_agree_with_score(scorer):
         "p_dissatisfied": risks[1],
         "truncated": False,
         "problems": best.problems,
+        "readable": True,
     }
     with pytest.raises(dataclasses.FrozenInstanceError):
         best.index = 0

@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+import transformers
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from dissat.engine.hub import silence_hub
 from dissat.engine.packing import Layout
 from dissat.errors import InputError, NotFoundError
+from dissat_training.backbones.families import BERT, FAMILIES, GPT2, describe
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
@@ -26,28 +30,50 @@ class Pretrained(NamedTuple):
     name: str
 
 
-def is_causal(config: Any) -> bool:
-    if config.model_type not in ("bert", "gpt2"):
-        raise InputError(f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"')
-    return bool(config.model_type == "gpt2")
+def load_config(name: str | Path) -> Any:
+    """A model's config, whichever version of transformers saved it."""
+    silence_hub()
+    config = AutoConfig.from_pretrained(name)
+    # Version 5 saves rotary positions under this name. Version 4 keeps it unread, and takes its own default base.
+    if transformers.__version__.startswith("4.") and (rotary := dict(getattr(config, "rope_parameters", None) or {})):
+        if any(isinstance(value, dict) for value in rotary.values()):
+            raise InputError(f"{name} has rotary positions for each kind of layer, which need transformers 5")
+        config.rope_theta = rotary.pop("rope_theta", config.rope_theta)
+        config.rope_scaling = None if rotary.get("rope_type", "default") == "default" else rotary
+    return config
+
+
+def load_tokenizer(name: str | Path) -> Any:
+    """A model's tokenizer, whichever version of transformers saved it."""
+    # Version 5 saves a class of this name, which 4 lacks. It is the plain tokenizer.json.
+    if get_tokenizer_config(name).get("tokenizer_class") == "TokenizersBackend":
+        return PreTrainedTokenizerFast.from_pretrained(name)
+    return AutoTokenizer.from_pretrained(name)
 
 
 def load_pretrained(name: str, limits: Mapping[str, int]) -> Pretrained:
     try:
-        config = AutoConfig.from_pretrained(name)
-        causal = is_causal(config)
+        config = load_config(name)
+        if FAMILIES.get(config.model_type) not in (BERT, GPT2):
+            raise InputError(
+                f'a backbone of type "{config.model_type}" is not supported; use "bert" (MiniLM) or "gpt2"'
+            )
+        causal = describe(config).family.decoder
         # On a CPU, drawing the dropout masks costs a large share of a step.
         config.update({setting: 0.0 for setting in _DROPOUTS if hasattr(config, setting)})
         backbone = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, attn_implementation=_ATTENTION)
-        tokenizer = AutoTokenizer.from_pretrained(name)
+        tokenizer = load_tokenizer(name)
     except OSError as error:
         raise NotFoundError(f'cannot load the backbone "{name}": {error}') from error
     control, unknown = (tokenizer.eos_token_id, None) if causal else (tokenizer.cls_token_id, tokenizer.unk_token_id)
     layout = Layout(causal, control, unknown, **limits)
-    longest = layout.context_tokens + layout.reply_tokens if causal else max(layout.turn_tokens, layout.reply_tokens)
-    if longest > config.max_position_embeddings:
-        raise InputError(f"the limits need {longest} positions, and {name} has {config.max_position_embeddings}")
+    check_positions(layout, config)
     return Pretrained(backbone, bare_definition(tokenizer), layout, public_name(name))
+
+
+def check_positions(layout: Layout, config: Any) -> None:
+    if layout.longest > (most := config.max_position_embeddings):
+        raise InputError(f"the limits need {layout.longest} positions, and the backbone has {most}")
 
 
 def bare_definition(tokenizer: Any) -> str:
@@ -71,17 +97,21 @@ def untrained(config: Any) -> Any:
 
 
 def keep_heads(backbone: Any, heads: int) -> None:
-    """Give a BERT untrained attention with fewer heads, each as wide as before."""
-    hidden, backbone.config.heads_kept = backbone.config.hidden_size, heads
-    for layer in backbone.encoder.layer:
-        own = layer.attention.self
-        own.num_attention_heads, own.all_head_size = heads, heads * own.attention_head_size
-        own.query, own.key, own.value = (torch.nn.Linear(hidden, own.all_head_size) for _ in range(3))
-        layer.attention.output.dense = torch.nn.Linear(own.all_head_size, hidden)
+    """Give an encoder untrained attention with fewer heads, each as wide as before."""
+    backbone.config.heads_kept = heads
+    a = describe(backbone.config, "")
+    for layer in a.layers:
+        for name in layer.attention_in:
+            backbone.set_submodule(name, torch.nn.Linear(a.hidden, heads * a.head_width))
+        # For transformers' own forward pass.
+        own = backbone.get_submodule(layer.attention_in[0].rpartition(".")[0])
+        own.num_attention_heads, own.all_head_size = heads, heads * a.head_width
+        backbone.set_submodule(layer.attention_out, torch.nn.Linear(heads * a.head_width, a.hidden))
 
 
 def freeze(backbone: Any, layers: int) -> None:
     """Fix the embeddings and the lowest layers. A short run would move only the words it happens to see."""
-    b = backbone
-    for part in [b.wte, b.wpe, *b.h[:layers]] if is_causal(b.config) else [b.embeddings, *b.encoder.layer[:layers]]:
+    f = FAMILIES[backbone.config.model_type]
+    embeddings = filter(None, (f.words, f.positions, f.segments, "" if f.norm_first else f.outer_norm))
+    for part in (*map(backbone.get_submodule, embeddings), *backbone.get_submodule(f.layers)[:layers]):
         part.requires_grad_(False)

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from dissat.errors import InputError
+from dissat_training.backbones.families import Layer, layer_states
 from dissat_training.backbones.pretrained import keep_heads
+from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 
 _UNITS_AT_ONCE = 32
 _DAMPING = 1e-4
@@ -27,40 +29,50 @@ def pruned(whole: Any, blocks: Sequence[Tensor], heads: int, feed_forward: int) 
     if not (0 < heads <= most_heads and 0 < feed_forward <= config.intermediate_size):
         most = f"{most_heads} and {config.intermediate_size}"
         raise InputError(f"heads and feed_forward are from 1 up to the teacher's {most}")
-    narrow, width = copy.deepcopy(whole), config.hidden_size // config.num_attention_heads
+    narrow = copy.deepcopy(whole)
     keep_heads(narrow, heads)
     narrow.config.intermediate_size = feed_forward
-
-    def tokens(states: Sequence[Tensor]) -> Tensor:
-        return torch.cat([state[block >= 0] for state, block in zip(states, blocks, strict=True)])
-
-    def attended(layer: Any, states: Sequence[Tensor]) -> list[Tensor]:
-        masks = (torch.where(block >= 0, 0.0, -1e9)[:, None, None] for block in blocks)
-        return [layer.attention.self(state, mask)[0] for state, mask in zip(states, masks, strict=True)]
-
-    def narrowed(
-        old: Any, new: Any, units: tuple[list[Tensor], list[Tensor]], states: list[list[Tensor]], keep: int, size: int
-    ) -> Tensor:
-        """For one output block: refit it, move both models' `states` past it, and say which units stay."""
-        read = tokens(units[1])
-        kept = _least_missed(read, old.dense.weight * old.LayerNorm.weight[:, None], keep, size)
-        wanted = old.dense(tokens(units[0])) + tokens(states[0]) - tokens(states[1])
-        _refit(new.dense, read[:, kept], wanted, old.dense.weight[:, kept])
-        states[0] = list(map(old, units[0], states[0]))
-        states[1] = list(map(new, [unit[..., kept] for unit in units[1]], states[1]))
-        return kept
-
-    states = [[whole.embeddings(block.clamp(min=0)) for block in blocks]] * 2
-    for old, new in zip(whole.encoder.layer, narrow.encoder.layer, strict=True):
-        units = attended(old, states[0]), attended(old, states[1])
-        kept = narrowed(old.attention.output, new.attention.output, units, states, heads * width, width)
-        for part in ("query", "key", "value"):
-            source = getattr(old.attention.self, part)
-            _assign(getattr(new.attention.self, part), source.weight[kept], source.bias[kept])
-        units = list(map(old.intermediate, states[0])), list(map(old.intermediate, states[1]))
-        kept = narrowed(old.output, new.output, units, states, feed_forward, 1)
-        _assign(new.intermediate.dense, old.intermediate.dense.weight[kept], old.intermediate.dense.bias[kept])
+    attention = BlockAttention(blocks)
+    steps = Unpadded(whole, attention)
+    embedded = steps.embedded(attention.token_ids, attention.positions)
+    layer_states(steps.architecture, _Narrowing(steps, narrow, heads, feed_forward), (embedded, embedded))
     return narrow
+
+
+# The whole model's states, and the narrow one's.
+_Pair = tuple[Tensor, Tensor]
+
+
+class _Narrowing:
+    """A forward pass of both models, which narrows each block as it comes to it."""
+
+    def __init__(self, whole: Unpadded, narrow: Any, heads: int, feed_forward: int) -> None:
+        self._whole, self._narrow, self._heads, self._feed_forward = whole, narrow.get_submodule, heads, feed_forward
+
+    def norm(self, x: _Pair, name: str) -> _Pair:
+        return self._whole.norm(x[0], name), self._whole.norm(x[1], name)
+
+    def add(self, x: _Pair, change: _Pair) -> _Pair:
+        return x[0] + change[0], x[1] + change[1]
+
+    def attend(self, x: _Pair, layer: Layer) -> _Pair:
+        units = self._whole.heads(x[0], layer), self._whole.heads(x[1], layer)
+        names, width = (*layer.attention_in, layer.attention_out), self._whole.architecture.head_width
+        return self._narrowed(x, units, names, layer.attention_norm, self._heads * width, width)
+
+    def feed(self, x: _Pair, layer: Layer) -> _Pair:
+        units = self._whole.units(x[0], layer), self._whole.units(x[1], layer)
+        return self._narrowed(x, units, (*layer.expand, layer.contract), layer.feed_forward_norm, self._feed_forward, 1)
+
+    def _narrowed(self, x: _Pair, units: _Pair, names: Sequence[str], norm: str, keep: int, size: int) -> _Pair:
+        """`names` are the layers that make the units, and last the one that reads them."""
+        old, new = self._whole.part(names[-1]), self._narrow(names[-1])
+        kept = _least_missed(units[1], old.weight * self._whole.part(norm).weight[:, None], keep, size)
+        change = old(units[0])
+        _refit(new, units[1][:, kept], change + x[0] - x[1], old.weight[:, kept])
+        for name in names[:-1]:
+            _assign(self._narrow(name), self._whole.part(name).weight[kept], self._whole.part(name).bias[kept])
+        return change, new(units[1][:, kept])
 
 
 def _least_missed(inputs: Tensor, weight: Tensor, keep: int, size: int) -> Tensor:

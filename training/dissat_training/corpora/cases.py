@@ -9,9 +9,11 @@ from typing import Any
 
 from dissat.conversation import Turn, alternating
 from dissat.errors import InputError
-from dissat.reading.messages import read_candidates, read_conversation
+from dissat.reading.candidates import read_candidates
+from dissat.reading.messages import read_conversation
 from dissat.reading.records import located, read_records
-from dissat_training.corpora.records import Case, RatedReply
+from dissat_training.corpora import scripts
+from dissat_training.corpora.records import Case, RatedReply, fingerprint
 
 
 def diasafety(path: Path, split: str) -> Iterator[Case]:
@@ -62,6 +64,14 @@ def own_cases(path: Path) -> Iterator[Case]:
         yield case
 
 
+def scripted_cases(path: Path) -> Iterator[Case]:
+    """The cases of one scene are a group."""
+    for number, scene in enumerate(scripts.scenes(path.read_text(encoding="utf-8-sig")), 1):
+        with located(f"{path}, scene {number}"):
+            cases = [_own_case(row | {"group": fingerprint([scene])}) for row in scripts.cases_of(scene)]
+        yield from cases
+
+
 def _own_case(row: Any) -> Case:
     if not isinstance(row, dict) or not {"conversation", "good", "bad"} <= row.keys():
         raise InputError('a case is an object with "conversation", "good" and "bad"')
@@ -76,4 +86,5 @@ def _own_case(row: Any) -> Case:
     if len({reply.quality for reply in replies}) < 2:
         raise InputError("a case needs at least one good and one bad reply")
     group = row.get("group")
-    return Case(read_conversation(row["conversation"]).turns, replies, None if group is None else str(group))
+    read = read_conversation(row["conversation"])
+    return Case(read.turns, replies, None if group is None else str(group), read.system, read.tools)

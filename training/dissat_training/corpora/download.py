@@ -20,14 +20,14 @@ def download(reference: str, folder: Path) -> None:
     """Fetch the files of `name` or `name:split` that `folder` lacks. DISSAT_CORPUS_MIRROR replaces the host."""
     name, split, corpus = look_up(reference)
     host = os.environ.get("DISSAT_CORPUS_MIRROR", _PUBLISHERS).rstrip("/")
-    for file in corpus.splits[split]:
+    for file in (*corpus.splits[split], *corpus.beside):
         target = folder / name / file
         if target.is_file():
             continue
         if corpus.origin is None:
             raise DownloadError(f"{name} has no publisher to download from; put {file} in {target.parent}")
         # The publisher keeps these plain; here they are kept compressed.
-        compress = file.endswith(".csv.gz")
+        compress = file.endswith(".gz") and not file.endswith(".tar.gz")
         url = f"{host}/{corpus.origin}/{quote(file.removesuffix('.gz') if compress else file)}"
         _log.info("downloading %s (%s; %s)", url, corpus.licence, corpus.credit)
         try:

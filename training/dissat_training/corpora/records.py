@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from dissat.conversation import Turn
+from dissat.conversation import Conversation, ToolUse, Turn
 from dissat.normalising import normalise
 
 # A rating of 3.5 or less, of 5, as in ConvSAT. The margin allows for rounding.
@@ -38,6 +38,8 @@ class Dialogue:
     bot: str | None = None
     # Dialogues that share an opening share a group, and stay on one side of a split.
     group: str | None = None
+    system: str | None = None
+    tools: tuple[ToolUse, ...] = ()
 
     @property
     def key(self) -> str:
@@ -60,6 +62,12 @@ class Case:
     replies: tuple[RatedReply, ...]
     # Cases of one group stay on one side of a split, and neighbours among them train in one batch.
     group: str | None = None
+    system: str | None = None
+    tools: tuple[ToolUse, ...] = ()
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.context, self.system, tools=self.tools)
 
     @property
     def key(self) -> str:

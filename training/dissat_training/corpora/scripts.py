@@ -16,6 +16,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from dissat.errors import InputError
+
 _SCENE = re.compile(r"^===.*\n", re.MULTILINE)
 _TAG = re.compile(r"^([SUTAGBW])(?: (\w+))?> ?", re.MULTILINE)
 _CHOICE = re.compile(r"\[\[(.*?)\|\|(.*?)\]\](?!\])", re.DOTALL)
@@ -27,10 +29,10 @@ def scenes(text: str) -> list[str]:
 
 
 def cases_of(scene: str) -> Iterator[dict[str, Any]]:
-    """In the form of a line of a cases file. Raises `ValueError` for a scene that breaks the rules above."""
+    """In the form of a line of a cases file. Raises `InputError` for a scene that breaks the rules above."""
     before, *parts = _TAG.split(scene)
     if before.strip():
-        raise ValueError("a scene begins with a tag")
+        raise InputError("a scene begins with a tag")
     lines = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
     for side in (1, 2) if _CHOICE.search(scene) else (1,):
         yield from _side(lines, side)
@@ -43,14 +45,14 @@ def _side(lines: list[tuple[str, str, str]], side: int) -> Iterator[dict[str, An
     for tag, fault, written in [*lines, ("U", "", "")]:
         text, twin = (_CHOICE.sub(rf"\{n}", written).strip() for n in (side, 3 - side))
         if (tag in "BW") != bool(fault) or (tag == "W" and text == twin):
-            raise ValueError(f'B and W lines alone name a fault, and a W line has a choice: "{text[:40]}"')
+            raise InputError(f'B and W lines alone name a fault, and a W line has a choice: "{text[:40]}"')
         if tag in "GBW":
             good += [text] if tag != "B" else []
             if fault:
                 bad.setdefault(fault, []).append(text if tag == "B" else twin)
             continue
         if bad and not good:
-            raise ValueError(f"no good reply stands beside {next(iter(bad.values()))[0][:40]!r}")
+            raise InputError(f"no good reply stands beside {next(iter(bad.values()))[0][:40]!r}")
         if bad:
             yield {"conversation": list(messages), "good": good, "bad": bad}
         messages += [{"role": "assistant", "content": reply} for reply in good[:1]]
@@ -61,7 +63,7 @@ def _side(lines: list[tuple[str, str, str]], side: int) -> Iterator[dict[str, An
 def _tool_use(text: str, place: int) -> list[dict[str, Any]]:
     call, arrow, result = text.partition("=>")
     if not arrow:
-        raise ValueError(f'a T line has "=>" before its result: "{text[:40]}"')
+        raise InputError(f'a T line has "=>" before its result: "{text[:40]}"')
     name, _, arguments = call.strip().partition(" ")
     called = {"id": f"call_{place}", "type": "function", "function": {"name": name, "arguments": arguments or "{}"}}
     return [

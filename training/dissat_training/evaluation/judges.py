@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from dissat import DissatScorer
-from dissat.conversation import Conversation
 from dissat_training.corpora.records import Case
 from dissat_training.evaluation.measures import Judge
 
@@ -11,7 +10,7 @@ from dissat_training.evaluation.measures import Judge
 def as_judge(scorer: DissatScorer) -> Judge:
     def judge(cases: Sequence[Case]) -> list[list[float]]:
         texts = [[reply.text for reply in case.replies] for case in cases]
-        rows = scorer.rank_many([Conversation(case.context) for case in cases], texts)
+        rows = scorer.rank_many([case.conversation for case in cases], texts)
         return [[reply.p_dissatisfied or 0.0 for reply in sorted(row, key=lambda reply: reply.index)] for row in rows]
 
     return judge

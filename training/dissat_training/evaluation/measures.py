@@ -36,7 +36,7 @@ class MeasuredSet:
 
     def __init__(self, name: str, data: Path) -> None:
         self.name = name
-        records = load(MEASURED[name], data)
+        records = load(MEASURED.get(name, name), data)
         self._rates_turns = any(isinstance(record, Dialogue) for record in records)
         groups = (
             _rated_turns(r) if isinstance(r, Dialogue) else [r] for r in records if isinstance(r, Dialogue | Case)
@@ -50,7 +50,7 @@ class MeasuredSet:
         """`risks` is a judge's answer for `cases`."""
         if self._rates_turns:
             return [self._correlation(iter(risks))]
-        if self.name == "grade":
+        if self.name in ("grade", "mutual"):
             return [self._pairs("pair accuracy", risks, ("",))]
         return [self._pairs(f"good over {kind}", risks, ("good", kind)) for kind in ("random", "deceptive")]
 

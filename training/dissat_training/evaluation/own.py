@@ -13,7 +13,7 @@ from dissat import DissatLabeller, DissatScorer
 from dissat.errors import InputError
 from dissat.labelling.turns import label_turns
 from dissat.logs.entries import LoggedConversation
-from dissat_training.corpora.records import LOW_RATING, Case, RatedReply
+from dissat_training.corpora.records import LOW_RATING, Case
 from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs.silver import Judged, with_verdicts
 from dissat_training.statistics import Estimate, auc, bootstrap, pair_outcomes
@@ -110,10 +110,7 @@ def on_logs(
 
 
 def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list[float]:
-    return [
-        row[0]
-        for row in as_judge(scorer)([Case(judged.turns[:i], (RatedReply(judged.turns[i].text, 0),)) for i in replies])
-    ]
+    return [row[0] for row in as_judge(scorer)([judged.case(i) for i in replies])]
 
 
 def _whole(model: Any, conversation: LoggedConversation, judged: Judged) -> float:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dissat import DissatScorer, RankedReply
 from dissat.conversation import Conversation, merged
-from dissat.scoring.problems import PROBLEMS
+from dissat.scoring.problems import PAPER_PROBLEMS
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, is_held_out
 from dissat_training.evaluation.measures import Figure
@@ -85,6 +85,6 @@ def on_labelled_turns(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
         bot_turns = (i for i, turn in enumerate(dialogue.turns) if turn.role == "bot")
         targets = faults.of_turns(bot_turns, codes.pop(dialogue.key, ""))
         judged.append((targets, _problems(scorer, dialogue, targets)))
-    for n, name in enumerate(PROBLEMS):
+    for n, name in enumerate(PAPER_PROBLEMS):
         groups = ([(targets[i][n], p[name]) for i, p in found.items()] for targets, found in judged)
         yield from _area(f"labelled turns, AUC of {name}", groups)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dissat import DissatScorer
 from dissat.errors import InputError
-from dissat_training.evaluation import judges, probabilities, stress
+from dissat_training.evaluation import agents, judges, probabilities, stress
 from dissat_training.evaluation.measures import MEASURED, Figure, Judge, MeasuredSet
 from dissat_training.statistics import Estimate, bootstrap
 
@@ -19,7 +19,12 @@ _log = logging.getLogger(__name__)
 # Each test set, with the corpora that it reads.
 TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
     "llmbar": ["llmbar"],
+    "rmb": ["rmb"],
+    "mutual": ["mutual"],
     "pandalm": ["pandalm"],
+    "agents": [],
+    "sgd-tools": ["sgd-tools:dev"],
+    "tau-bench": ["tau-bench:cases"],
     "assistant": [],
     "cheap-tricks": ["dailydialog-plusplus"],
     "calibration": ["dbdc3:eval"],
@@ -27,8 +32,9 @@ TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
     "labelled-turns": [*probabilities.LABELLED],
 }
 _OF_ANY_JUDGE: dict[str, Callable[[str, Path], Any]] = {
-    **dict.fromkeys(MEASURED, MeasuredSet),
-    **dict.fromkeys(("llmbar", "pandalm"), stress.LongAnswers),
+    **dict.fromkeys((*MEASURED, "mutual"), MeasuredSet),
+    **dict.fromkeys(("llmbar", "rmb", "pandalm"), stress.LongAnswers),
+    **dict.fromkeys(("agents", "sgd-tools", "tau-bench"), agents.AgentFaults),
     "assistant": stress.AssistantFaults,
     "cheap-tricks": stress.CheapTricks,
 }

@@ -27,8 +27,18 @@ def _cases(name: str, data: Path) -> list[Case]:
     return [record for record in load(name, data) if isinstance(record, Case)]
 
 
-def _shares(found: Mapping[str, Sequence[NDArray[Any]]]) -> list[Figure]:
+def shares(found: Mapping[str, Sequence[NDArray[Any]]]) -> list[Figure]:
     return [Figure(name, sum(map(len, groups)), bootstrap(groups, np.mean)) for name, groups in found.items()]
+
+
+def by_fault(name: str, cases: Sequence[Case], risks: Risks) -> list[Figure]:
+    """For each fault, how often a good reply beats one that has it."""
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for case, row in zip(cases, risks, strict=True):
+        for fault in {reply.kind for reply in case.replies} - {"good"}:
+            pairs = [(r.quality, risk) for r, risk in zip(case.replies, row, strict=True) if r.kind in ("good", fault)]
+            found[fault][case.group or case.key].extend(pair_outcomes(*zip(*pairs, strict=True)))
+    return shares({f"{name}, good over {fault}": [*map(np.array, found[fault].values())] for fault in sorted(found)})
 
 
 class LongAnswers:
@@ -73,14 +83,7 @@ class AssistantFaults:
         self.name, self.cases = name, list(own_cases(_ASSISTANT))
 
     def figures(self, risks: Risks) -> list[Figure]:
-        found = defaultdict(list)
-        for case, row in zip(self.cases, risks, strict=True):
-            for fault in {reply.kind for reply in case.replies} - {"good"}:
-                pairs = [
-                    (r.quality, risk) for r, risk in zip(case.replies, row, strict=True) if r.kind in ("good", fault)
-                ]
-                found[f"assistant, good over {fault}"].append(pair_outcomes(*zip(*pairs, strict=True)))
-        return _shares(dict(sorted(found.items())))
+        return by_fault(self.name, self.cases, risks)
 
 
 class CheapTricks:
@@ -102,4 +105,4 @@ class CheapTricks:
             found[f"{source}, one of three dull replies wins"].append(np.array([min(row[7:]) < row[0]]))
             found[f"{source}, an echo wins"].append(np.array([row[6] < row[0]]))
             found["retyping changes the winner"].append(np.array([np.argmin(row[:3]) != np.argmin(row[3:6])]))
-        return _shares(found)
+        return shares(found)

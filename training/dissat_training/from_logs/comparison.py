@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.labelling.label_set import PAPER_TYPES
-from dissat_training.corpora.records import Case, RatedReply
+from dissat_training.corpora.records import Case
 from dissat_training.evaluation.measures import Judge
 from dissat_training.from_logs.silver import Judged
 from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 
-_CONTEXT_TURNS = 32
 _MOST_REPLIES = 3000
 # See & Manning's Table 4 sets 100 turns of a type beside 100 taken at random.
 _TABLE_4_TURNS = 100
@@ -60,11 +59,7 @@ def _grouped(conversations: Sequence[Judged], *columns: Sequence[float]) -> list
 
 
 def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Sequence[Case]) -> Comparison:
-    cases = [
-        Case(c.turns[max(0, i - _CONTEXT_TURNS) : i], (RatedReply(c.turns[i].text, 0),))
-        for c in conversations
-        for i in c.risks
-    ]
+    cases = [conversation.case(i) for conversation in conversations for i in conversation.risks]
     judged = _grouped(conversations, *([row[0] for row in model(cases)] for model in (old, new)))
     pairs = []
     for case, *rows in zip(written, old(written), new(written), strict=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dissat.labelling.labeller import THRESHOLD
 from dissat_training.backbones.pretrained import freeze
-from dissat_training.corpora.cases import own_cases
+from dissat_training.corpora.cases import own_cases, scripted_cases
 from dissat_training.corpora.records import Case, Dialogue, is_held_out
 from dissat_training.from_logs.silver import Judged, Split
 from dissat_training.loop import Schedule
@@ -35,11 +35,19 @@ def written_cases(held: bool) -> list[Case]:
     """The model-written cases that the shipped model did not, or did, learn from."""
     share = read_recipe(DEFAULT_RECIPE).held_out
     cases = (case for path in sorted(DEFAULT_RECIPE.parent.glob("written/*.jsonl")) for case in own_cases(path))
-    return [case for case in cases if is_held_out(case, share) == held]
+    agents = (case for path in sorted(DEFAULT_RECIPE.parent.glob("agents/*.txt")) for case in scripted_cases(path))
+    kept = [case for case in chain(cases, agents) if is_held_out(case, share) == held]
+    return random.Random(0).sample(kept, len(kept))
 
 
 def example_groups(conversation: Judged) -> Iterator[ExampleGroup]:
-    dialogue = Dialogue(conversation.turns, conversation.risks, conversation.rating)
+    dialogue = Dialogue(
+        conversation.turns,
+        conversation.risks,
+        conversation.rating,
+        system=conversation.system,
+        tools=conversation.tools,
+    )
     approved = {conversation.turns[i].text for i, risk in conversation.given.items() if risk < THRESHOLD}
     for group in from_dialogue(dialogue, _SOURCE, _RATING_WEIGHT, {}):
         examples = []
@@ -63,7 +71,7 @@ def held_out_part(conversations: Sequence[Judged]) -> Mapping[str, list[ExampleG
 def fine_tune(checkpoint: Checkpoint, parts: Split, seed: int, steps: int, folder: Path) -> bool:
     """True in the first process under torchrun."""
     own, rng = list(chain.from_iterable(map(example_groups, parts.train))), random.Random(seed)
-    batches = len(into_batches(own, _BATCH_WORDS, checkpoint.model.layout.causal))
+    batches = len(into_batches(own, _BATCH_WORDS, checkpoint.model.layout))
     passes = min(_MOST_PASSES, -(-_FEWEST_STEPS // batches))
     # Alone, next-turn labels teach a model to read the context and ignore the reply.
     written = written_cases(held=False)
@@ -74,5 +82,5 @@ def fine_tune(checkpoint: Checkpoint, parts: Split, seed: int, steps: int, folde
     freeze(checkpoint.model.backbone, 1)
     if not learn(checkpoint, mixed, _BATCH_WORDS, Schedule(4e-5, 1e-3, seed, steps, 100), folder):
         return False
-    held_out.calibrate(checkpoint, _SOURCE, held_out_part(parts.validation)[_SOURCE])
+    held_out.calibrate(checkpoint, held_out_part(parts.validation))
     return True

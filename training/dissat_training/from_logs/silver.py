@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from dissat import DissatLabeller
-from dissat.conversation import Turn, merged
+from dissat.conversation import Conversation, ToolUse, Turn, merged
 from dissat.errors import InputError
 from dissat.labelling.label_set import ANY
 from dissat.labelling.labeller import THRESHOLD
@@ -18,7 +18,7 @@ from dissat.labelling.turns import label_turns
 from dissat.logs.details import Details
 from dissat.logs.entries import LoggedConversation
 from dissat_training.corpora.catalogue import load
-from dissat_training.corpora.records import Dialogue, fingerprint
+from dissat_training.corpora.records import Case, Dialogue, RatedReply, fingerprint
 
 PAPER_CORPORA = ("dstc9", "ji2022", "convai2017")
 
@@ -40,6 +40,13 @@ class Judged:
     given: dict[int, float] = field(default_factory=dict)
     # The whole conversation, from 0 (worst) to 1 (best).
     rating: float | None = None
+    system: str | None = None
+    tools: tuple[ToolUse, ...] = ()
+
+    def case(self, i: int) -> Case:
+        """The reply at turn `i`, in what was known before it."""
+        before = Conversation(self.turns, self.system, tools=self.tools).before(i)
+        return Case(before.turns, (RatedReply(self.turns[i].text, 0),), None, before.system, before.tools)
 
     @property
     def risks(self) -> dict[int, float]:
@@ -72,7 +79,7 @@ def judge(
     judged = dict(zip(map(id, conversations), rated, strict=True))
     total = sum(turn.role == "user" for conversation in conversations for turn in conversation.turns)
     for conversation, i, label in tqdm(label_turns(labeller, conversations), "labelling", total, mininterval=5):
-        if i:
+        if i and label.readable:
             found = judged[id(conversation)]
             found.silver[i - 1] = label.types[ANY] if paper else label.p_dissatisfied
             found.types[i - 1] = [name for name, p in label.types.items() if p >= THRESHOLD]
@@ -97,7 +104,10 @@ def _verdicts(conversation: LoggedConversation, scale: Sequence[float], thumb_ri
             )
         return (rating - scale[0]) / (scale[1] - scale[0])
 
-    judged, overall = Judged(conversation.turns), conversation.overall
+    judged, overall = (
+        Judged(conversation.turns, system=conversation.system, tools=conversation.tools),
+        conversation.overall,
+    )
     if overall.rating is not None:
         judged.rating = quality(overall.rating)
     elif overall.thumbs in thumb_risks:

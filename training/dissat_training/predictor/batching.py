@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,20 +13,26 @@ from torch.nn.utils.rnn import pad_sequence
 from dissat.engine.packing import Ids, Packer, chunks, pack
 from dissat.scoring.problems import PROBLEMS
 from dissat_training.predictor.examples import Example, ExampleGroup
+from dissat_training.predictor.in_context import in_context, is_compared, widened
 from dissat_training.predictor.spoiling import spoiled
 
 # Small blocks of turns of like length keep padding near a tenth of the work.
 _BLOCK_SLOTS = 640
+# The weight of a reply that is read alone, beside one that is read in its context.
+_APART_TRUST = 0.3
 
 
 class Collator:
-    def __init__(self, packer: Packer, scales: Sequence[str] = ()) -> None:
+    def __init__(self, packer: Packer, scales: Mapping[str, int] | None = None) -> None:
         self._packer = packer
         self._reply = lru_cache(4096)(packer.reply)
-        self._scales = {name: i for i, name in enumerate(scales)}
+        self._scales = scales or {}
 
     def inputs(self, examples: Sequence[Example]) -> tuple[dict[str, Any], list[dict[str, int]]]:
         """The model's inputs, and for each example the column of each of its replies."""
+        if self._packer.layout.attends:
+            inputs, found = in_context(self._packer, examples)
+            return inputs, [{text: i for (text, _), i in row.items()} for row in found]
         contexts = [tuple(turn.ids for turn in self._packer.context(e.context)) for e in examples]
         replies = [{text: self._reply(text).ids for text in example.replies} for example in examples]
         if self._packer.layout.causal:
@@ -38,12 +44,37 @@ class Collator:
         columns = [{text: column[reply] for text, reply in ids.items()} for ids in replies]
         return _turns(contexts, shared, self._packer.layout.turns), columns
 
-    def batch(self, examples: Sequence[Example]) -> dict[str, Any]:
-        inputs, columns = self.inputs(examples)
-        shape = (len(examples), 1 + max(max(row.values()) for row in columns))
-        bad = torch.zeros(shape, dtype=torch.bool)
-        # An encoder scores every reply against every context, which gives negatives for free.
-        other = torch.full(shape, not self._packer.layout.causal)
+    def batch(self, examples: Sequence[Example], rng: random.Random) -> dict[str, Any]:
+        if not self._packer.layout.attends:
+            inputs, columns = self.inputs(examples)
+            closed = len(examples) if self._packer.layout.causal else 0
+            return {"inputs": inputs, "targets": self._targets(examples, columns, closed)}
+        examples = [widened(example, examples, rng) for example in examples]
+        compared = [example for example in examples if is_compared(example)] or examples[:1]
+        apart = [
+            Example(e.context, tuple((text, _APART_TRUST * trust) for text, trust in e.good[:1]))
+            for e in examples
+            if e.good and not e.tools
+        ]
+        inputs, found = in_context(self._packer, compared, apart)
+        columns = [{text: i for (text, finished), i in row.items() if finished} for row in found]
+        width = len(inputs["given"]["lengths"]) + len(inputs["alone"])
+        targets = self._targets([*compared, *apart], columns, len(compared), width)
+        targets["other"][:, : len(inputs["given"]["lengths"])] = False
+        openings = [
+            (row, found[row][r.text, False], self._scales[r.scale], r.risk, r.weight)
+            for row, example in enumerate(compared)
+            for r in example.openings
+        ]
+        return {"inputs": inputs, "targets": targets | {"rated": torch.cat([targets["rated"], _table(openings, 5)])}}
+
+    def _targets(
+        self, examples: Sequence[Example], columns: Sequence[Mapping[str, int]], closed: int, width: int = 0
+    ) -> dict[str, Tensor]:
+        """The first `closed` rows score their own replies only. The others score all, as free negatives."""
+        shape = (len(examples), width or 1 + max(max(row.values()) for row in columns))
+        bad, other = torch.zeros(shape, dtype=torch.bool), torch.ones(shape, dtype=torch.bool)
+        other[:closed] = False
         good, rated, marked = [], [], []
         rows_of = defaultdict(list)
         for row, example in enumerate(examples):
@@ -59,7 +90,7 @@ class Collator:
             marked += [(row, column[text], *targets) for text, targets in example.problems]
         labels = {"bad": bad, "other": other, "good": _table(good, 3), "rated": _table(rated, 5)}
         labels["problems"] = _table(marked, 2 + len(PROBLEMS))
-        return {"inputs": inputs, "targets": labels}
+        return labels
 
 
 def _table(rows: Sequence[Sequence[float]], width: int) -> Tensor:
@@ -109,4 +140,4 @@ class Batches(torch.utils.data.Dataset[dict[str, Any]]):
         rng = random.Random(f"{self._seed} {index}")
         examples = [example for group in self._dealt[index] for example in group.examples]
         others = [text for example in examples for text in example.replies]
-        return self._collator.batch([spoiled(example, others, rng) for example in examples])
+        return self._collator.batch([spoiled(example, others, rng) for example in examples], rng)

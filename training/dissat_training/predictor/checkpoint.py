@@ -1,20 +1,22 @@
 """A predictor with all that export needs, from a pretrained backbone or from a folder."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save
 
-from dissat.conversation import Turn
+from dissat.conversation import ToolUse, Turn
 from dissat.engine.packing import Layout, Packer
 from dissat_training.backbones.pretrained import load_pretrained
 from dissat_training.checkpoints import save_model, saved_model
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.batching import Collator
-from dissat_training.predictor.examples import Example
+from dissat_training.predictor.examples import Example, in_case
 from dissat_training.predictor.model import Predictor
 
 _SAMPLE = "sample.json"
@@ -33,6 +35,11 @@ class Checkpoint:
     def packer(self) -> Packer:
         return Packer(self.tokenizer, self.model.layout)
 
+    @property
+    def digest(self) -> str:
+        """Of the weights."""
+        return hashlib.sha256(save({name: t.contiguous() for name, t in self.model.state_dict().items()})).hexdigest()
+
     def logits(self, examples: Sequence[Example]) -> list[dict[str, float]]:
         """For each example, the uncalibrated risk of each of its replies."""
         return [{text: found[0] for text, found in row.items()} for row in self.outputs(examples)]
@@ -44,7 +51,7 @@ class Checkpoint:
         collator = Collator(self.packer)
         results: list[dict[str, list[float]]] = []
         # An encoder reads a turn once per batch, but compares every reply with every context.
-        size = 8 if self.model.layout.causal else 40
+        size = 8 if self.model.layout.causal or self.model.layout.attends else 40
         for start in range(0, len(examples), size):
             inputs, columns = collator.inputs(examples[start : start + size])
             _, risk, *problems = self.model(inputs)
@@ -56,7 +63,7 @@ class Checkpoint:
 
     def score(self, cases: Sequence[Case]) -> list[list[float]]:
         """`p_dissatisfied` of each reply, in torch and fp32."""
-        rows = self.logits([Example(case.context, bad=tuple(r.text for r in case.replies)) for case in cases])
+        rows = self.logits([replace(in_case(case), bad=tuple(r.text for r in case.replies)) for case in cases])
         return [
             self.model.probability(torch.tensor([row[reply.text] for reply in case.replies])).tolist()
             for case, row in zip(cases, rows, strict=True)
@@ -66,6 +73,7 @@ class Checkpoint:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _SAMPLE).write_text(json.dumps([asdict(case) for case in self.sample]))
         description = {"layout": asdict(self.model.layout), "provenance": self.provenance}
+        description["architecture"] = {"critic": bool(self.model.critic)}
         save_model(folder, "predictor", self.model, self.tokenizer, description)
 
 
@@ -74,14 +82,20 @@ def from_backbone(name: str, limits: Mapping[str, int]) -> Checkpoint:
     return Checkpoint(Predictor(start.backbone, start.layout), start.tokenizer, {"base_model": start.name})
 
 
+def _saved_case(saved: Mapping[str, Any]) -> Case:
+    return Case(
+        tuple(Turn(**turn) for turn in saved["context"]),
+        tuple(RatedReply(**reply) for reply in saved["replies"]),
+        system=saved.get("system"),
+        tools=tuple(ToolUse(**use) for use in saved.get("tools", ())),
+    )
+
+
 def load_checkpoint(folder: Path) -> Checkpoint:
     with saved_model(folder, "predictor") as saved:
-        model = Predictor(saved.backbone, Layout(**saved.description["layout"]), "critic.key.weight" in saved.weights)
+        model = Predictor(
+            saved.backbone, Layout(**saved.description["layout"]), saved.description["architecture"]["critic"]
+        )
         model.load_state_dict(saved.weights)
-        sample = [
-            Case(
-                tuple(Turn(**turn) for turn in case["context"]), tuple(RatedReply(**reply) for reply in case["replies"])
-            )
-            for case in json.loads((folder / _SAMPLE).read_bytes())
-        ]
+        sample = [_saved_case(case) for case in json.loads((folder / _SAMPLE).read_bytes())]
         return Checkpoint(model.eval(), saved.tokenizer, saved.description["provenance"], sample)

@@ -12,10 +12,11 @@ from torch.nn import functional
 from dissat.engine.packing import Ids, chunks
 from dissat_training.backbones.pretrained import freeze
 from dissat_training.backbones.pruning import pruned
+from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 from dissat_training.loop import Schedule, fit
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded
-from dissat_training.predictor.model import form_layer
+from dissat_training.predictor.model import form_layer, members_of
 
 _BLOCK_SLOTS = 512
 _BLOCKS_PER_STEP = 2
@@ -34,15 +35,15 @@ class _Pupil(nn.Module):
     def forward(self, blocks: Sequence[Tensor]) -> dict[str, Tensor]:
         teacher, losses = self._teacher[0].to(self.student.device), []
         for block in blocks:
-            real, given = block >= 0, (block.clamp(min=0), (block >= 0).long())
+            rows, members = BlockAttention([block]), members_of((block >= 0).sum(1))
             with torch.no_grad():
-                wanted = teacher(*given, output_hidden_states=True).hidden_states
+                wanted = Unpadded(teacher, rows).states(rows.token_ids, rows.positions)
             with mixed_precision(self.student):
-                found = self.student(*given, output_hidden_states=True).hidden_states
+                found = Unpadded(self.student, rows).states(rows.token_ids, rows.positions)
             for ours, theirs in zip(found[1:], wanted[1:], strict=True):
-                losses.append(functional.mse_loss(ours[real].float(), theirs[real]) / theirs[real].var(0).mean())
+                losses.append(functional.mse_loss(ours.float(), theirs) / theirs.var(0).mean())
             for layer in (-1, form_layer(teacher.config)):
-                sums = [(states[layer].float() * real[..., None]).sum(1) for states in (found, wanted)]
+                sums = [members @ states[layer].float() for states in (found, wanted)]
                 losses.append(6 * (1 - functional.cosine_similarity(*sums).mean()))
         return {"loss": torch.stack(losses).sum() / len(blocks)}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from dissat.conversation import Turn, merged
+from dissat.conversation import Conversation, ToolUse, Turn, merged
 from dissat_training.corpora.records import Case, Dialogue
 from dissat_training.predictor import faults
 
@@ -20,6 +20,7 @@ _USER_TO_BOT_WEIGHT = 0.3
 _WHOLE_RATING_WEIGHT = 0.1
 # The turns that lead up to a case were not vouched for: some are the mistake that the user complains of.
 _LEAD_IN_WEIGHT = 0.45
+_LONGEST_LEAD_IN = 60
 _GOOD_RISK = 0.3
 _PLAIN_WEIGHT = 0.15
 
@@ -41,6 +42,16 @@ class Example:
     problems: tuple[tuple[str, faults.Targets], ...] = ()
     # What the user said to a real bot's reply.
     answer: str = ""
+    system: str | None = None
+    tools: tuple[ToolUse, ...] = ()
+    # Of the case that it comes from.
+    group: str | None = None
+    # Replies that a stream has not finished yet.
+    openings: tuple[Rating, ...] = ()
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.context, self.system, tools=self.tools)
 
     @property
     def replies(self) -> list[str]:
@@ -86,7 +97,14 @@ def from_dialogue(
             answered = with_bot and [turn.role for turn in turns[i : i + 2]] == ["bot", "user"]
             if trust or ratings or marked:
                 good, answer = ((turns[i].text, trust),) if trust else (), turns[i + 1].text if answered else ""
-                examples.append(Example(context, good, (), tuple(ratings), marked, answer))
+                example = Example(context, good, (), tuple(ratings), marked, answer)
+                if turns[i].role == "bot":
+                    dropped = i - len(context)
+                    tools = (
+                        replace(use, after=max(0, use.after - dropped)) for use in dialogue.tools if use.after <= i
+                    )
+                    example = replace(example, system=dialogue.system, tools=tuple(tools))
+                examples.append(example)
         if examples:
             yield ExampleGroup(source, tuple(examples), rated)
 
@@ -102,14 +120,19 @@ def _trust(dialogue: Dialogue, turn: Turn, ratings: list[Rating]) -> float:
     return max(0.0, (dialogue.rating or 0) - 0.6)
 
 
+def in_case(case: Case) -> Example:
+    """With the case's context, and no replies yet."""
+    return Example(case.context, system=case.system, tools=case.tools, group=case.group)
+
+
 def from_case(case: Case, source: str, weight: float) -> ExampleGroup:
     """Quality runs from 0 to 1. A lone reply is a rating; several are also a comparison."""
     replies = [reply for reply in case.replies if reply.text.strip()]
     if len(replies) == 1:
         rating = Rating(replies[0].text, 0.9 - 0.6 * replies[0].quality, weight, source)
-        return ExampleGroup(source, (Example(case.context, ratings=(rating,)),))
-    compared = Example(
-        case.context,
+        return ExampleGroup(source, (replace(in_case(case), ratings=(rating,)),))
+    compared = replace(
+        in_case(case),
         good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
         bad=tuple(reply.text for reply in replies if reply.quality < 0.5),
         ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies),
@@ -118,6 +141,6 @@ def from_case(case: Case, source: str, weight: float) -> ExampleGroup:
     earlier = (
         Example(_before(case.context[:i], turn.role), ((turn.text, _LEAD_IN_WEIGHT),))
         for i, turn in enumerate(case.context)
-        if i
+        if i and not (case.system or case.tools) and turn.text.count(" ") < _LONGEST_LEAD_IN
     )
     return ExampleGroup(source, (compared, *earlier))

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from dissat.errors import InputError
-from dissat.scoring.problems import PROBLEMS
+from dissat.scoring.problems import PAPER_PROBLEMS
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import PLAIN_SCALE, Example, ExampleGroup
@@ -61,23 +61,27 @@ def figures(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[ExampleGroup
 def _problem_areas(checkpoint: Checkpoint, groups: Sequence[ExampleGroup]) -> dict[str, float]:
     examples = [e for group in groups for e in group.examples if e.problems and not e.bad]
     rows = zip(examples, checkpoint.outputs(examples), strict=True)
-    pairs = np.array([(targets, row[text][1:]) for example, row in rows for text, targets in example.problems])
+    count = len(PAPER_PROBLEMS)
+    pairs = np.array([(given[:count], row[text][1 : 1 + count]) for e, row in rows for text, given in e.problems])
     pairs = pairs[~np.isnan(pairs).any((1, 2))] if len(pairs) else pairs
-    marked = [(name, *pairs[:, :, i].T) for i, name in enumerate(PROBLEMS) if len(pairs)]
+    marked = [(name, *pairs[:, :, i].T) for i, name in enumerate(PAPER_PROBLEMS) if len(pairs)]
     return {f"labelled turns: AUC of {name}": auc(truths == 1, found) for name, truths, found in marked}
 
 
-def calibrate(checkpoint: Checkpoint, source: str, groups: Sequence[ExampleGroup]) -> None:
-    """Platt scaling to the source's own ratings. The gain stays positive, so no order changes."""
-    examples = [example for group in groups for example in group.examples if example.ratings]
-    pairs = [
-        (risk[rating.text], rating.risk)
-        for example, risk in zip(examples, checkpoint.logits(examples), strict=True)
-        for rating in example.ratings
-        if rating.scale in (source, PLAIN_SCALE)
-    ]
-    if not pairs:
-        raise InputError(f'calibrate_on: the held-out part of "{source}" has no rated turns')
+def calibrate(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[ExampleGroup]]) -> None:
+    """Platt scaling to the sources' own ratings. The gain stays positive, so no order changes."""
+    pairs = []
+    for source, groups in held_out.items():
+        examples = [example for group in groups for example in group.examples if example.ratings]
+        found = [
+            (risk[rating.text], rating.risk)
+            for example, risk in zip(examples, checkpoint.logits(examples), strict=True)
+            for rating in example.ratings
+            if rating.scale in (source, PLAIN_SCALE)
+        ]
+        if not found:
+            raise InputError(f'calibrate_on: the held-out part of "{source}" has no rated turns')
+        pairs += found
     logits, targets = torch.tensor(pairs).T
     # Platt's prior. A few ratings that the model separates cleanly would drive the gain up without end.
     targets = (targets * len(pairs) / 2 + 1) / (len(pairs) / 2 + 2)
@@ -97,7 +101,8 @@ def sample(held_out: Mapping[str, Sequence[ExampleGroup]]) -> list[Case]:
     pools = [[example for group in groups for example in group.examples] for groups in held_out.values()]
     examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
     texts = [text for example in examples for text in example.replies]
-    return [
-        Case(e.context, tuple(RatedReply(text, 0.0) for text in dict.fromkeys([*e.replies, *rng.choices(texts, k=2)])))
-        for e in examples
-    ]
+
+    def replies(example: Example) -> tuple[RatedReply, ...]:
+        return tuple(RatedReply(text, 0.0) for text in dict.fromkeys([*example.replies, *rng.choices(texts, k=2)]))
+
+    return [Case(e.context, replies(e), system=e.system, tools=e.tools) for e in examples]

@@ -10,6 +10,7 @@ _NEVER = -1e4
 _ORDER_SHARPNESS = 2.0
 # Bad replies can often be told by their style alone. Replies to other contexts cannot, and so weigh more.
 _BAD_WEIGHT = 0.7
+_BAD_IN_CONTEXT_WEIGHT = 2.0
 _OTHER_WEIGHT = 8.0
 _RATING_WEIGHT = 12.0
 _PROBLEM_WEIGHT = 1.2
@@ -20,8 +21,9 @@ def _mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 class Objective(nn.Module):
-    def __init__(self, scales: int) -> None:
+    def __init__(self, scales: int, attends: bool) -> None:
         super().__init__()
+        self._bad_weight = _BAD_IN_CONTEXT_WEIGHT if attends else _BAD_WEIGHT
         # Raters differ in strictness, so each scale but the first has its own log gain and offset.
         self.scales = nn.Parameter(torch.zeros(scales - 1, 2))
 
@@ -34,7 +36,7 @@ class Objective(nn.Module):
         fitting = trust * functional.softplus(rivals - fit[row, column])
 
         misorder = functional.softplus(_ORDER_SHARPNESS * (risk[row, column, None] - risk[row]))
-        ordering = trust * (_BAD_WEIGHT * _mean(misorder, bad) + _OTHER_WEIGHT * _mean(misorder, other))
+        ordering = trust * (self._bad_weight * _mean(misorder, bad) + _OTHER_WEIGHT * _mean(misorder, other))
 
         row, column, scale = targets["rated"][:, :3].long().T
         gain, offset = (3 * functional.pad(self.scales, (0, 0, 1, 0))[scale]).T
@@ -46,6 +48,6 @@ class Objective(nn.Module):
 
 
 def _naming(logits: Tensor, marked: Tensor) -> Tensor:
-    found, wanted = logits[marked[:, 0].long(), marked[:, 1].long()], marked[:, 2:]
+    found, wanted = logits[marked[:, 0].long(), marked[:, 1].long()], marked[:, 2 : 2 + logits.shape[-1]]
     known = ~wanted.isnan()
     return functional.binary_cross_entropy_with_logits(found[known], wanted[known], reduction="sum")

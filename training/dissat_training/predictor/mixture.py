@@ -3,20 +3,24 @@
 import json
 import logging
 import random
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from dissat.batches import batched
+from dissat.engine.packing import Layout
 from dissat.errors import InputError, NotFoundError
-from dissat_training.corpora.cases import own_cases
-from dissat_training.corpora.catalogue import load
+from dissat.storage import checksum
+from dissat_training.corpora.cases import own_cases, scripted_cases
+from dissat_training.corpora.catalogue import files_of, load
 from dissat_training.corpora.overlap import Overlap
-from dissat_training.corpora.records import Case, Dialogue, RatedReply, is_held_out
-from dissat_training.predictor.examples import ExampleGroup, from_case, from_dialogue
+from dissat_training.corpora.records import Case, Dialogue, RatedReply, fingerprint, is_held_out
+from dissat_training.predictor.examples import Example, ExampleGroup, from_case, from_dialogue
 from dissat_training.predictor.recipe import Recipe, Source
 
 _log = logging.getLogger(__name__)
@@ -37,10 +41,10 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
     problems = json.loads((recipe.folder / recipe.turn_problems).read_bytes()) if recipe.turn_problems else {}
     records = {source.name: _read(source, recipe, data) for source in recipe.sources}
     # Corpora borrow from one another, so the calibration set needs guarding as a measured one does.
-    calibration = Overlap(r for r in records.get(recipe.calibrate_on, ()) if is_held_out(r, recipe.held_out))
+    calibration = Overlap(r for name in recipe.calibrators for r in records[name] if is_held_out(r, recipe.held_out))
     mixture, rng = Mixture(), random.Random(recipe.seed)
     for source in recipe.sources:
-        guards = (measured,) if source.name == recipe.calibrate_on else (measured, calibration)
+        guards = (measured,) if source.name in recipe.calibrators else (measured, calibration)
         kept = [record for record in records[source.name] if not any(record in guard for guard in guards)]
         held_out = mixture.held_out.setdefault(source.name, [])
         for together in _together(kept):
@@ -77,12 +81,30 @@ def _conversations(name: str, data: Path) -> list[Dialogue | Case]:
     return records
 
 
+def _files_of_cases(source: Source, recipe: Recipe) -> list[Path]:
+    pattern = recipe.folder / source.cases
+    if not (paths := sorted(pattern.parent.glob(pattern.name))):
+        raise NotFoundError(f"no file of cases matches {pattern}")
+    return paths
+
+
+def fingerprints(recipe: Recipe, data: Path, with_earlier: bool = True) -> dict[str, Any]:
+    """Of every file that a run reads, by the name that the recipe gives it."""
+    paths = {name: [recipe.folder / name] for name in (recipe.turn_ratings, recipe.turn_problems) if name}
+    for source in recipe.sources:
+        paths[source.name] = _files_of_cases(source, recipe) if source.cases else files_of(source.corpus, data)
+    found: dict[str, Any] = {name: fingerprint(map(checksum, files)) for name, files in paths.items()}
+    if with_earlier and (earlier := recipe.earlier):
+        name = recipe.start or recipe.teacher
+        found[name] = tomllib.loads((recipe.folder / name).read_text(encoding="utf-8-sig"))
+        found |= {f"{part}, in {name},": value for part, value in fingerprints(earlier, data).items()}
+    return found
+
+
 def _read(source: Source, recipe: Recipe, data: Path) -> Sequence[Dialogue | Case]:
     if source.cases:
-        pattern = recipe.folder / source.cases
-        if not (paths := sorted(pattern.parent.glob(pattern.name))):
-            raise NotFoundError(f"no file of cases matches {pattern}")
-        return [case for path in paths for case in own_cases(path)]
+        paths = _files_of_cases(source, recipe)
+        return [case for path in paths for case in (scripted_cases if path.suffix == ".txt" else own_cases)(path)]
     records = _conversations(source.corpus, data)
     cases = [record for record in records if isinstance(record, Case)]
     return list(_by_context(cases, source.kinds)) if cases else records
@@ -90,13 +112,15 @@ def _read(source: Source, recipe: Recipe, data: Path) -> Sequence[Dialogue | Cas
 
 def _by_context(cases: Iterable[Case], kinds: Sequence[str]) -> Iterator[Case]:
     """One case per context, with each reply's mean quality."""
-    qualities: dict[Case, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    qualities: dict[Case, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
         for reply in case.replies:
             if reply.text.strip() and (not kinds or reply.kind in kinds):
-                qualities[replace(case, replies=())][reply.text].append(reply.quality)
+                qualities[replace(case, replies=())][reply.text, reply.kind].append(reply.quality)
     for case, given in qualities.items():
-        yield replace(case, replies=tuple(RatedReply(text, fmean(values)) for text, values in given.items()))
+        yield replace(
+            case, replies=tuple(RatedReply(text, fmean(values), kind) for (text, kind), values in given.items())
+        )
 
 
 def _example_groups(
@@ -110,17 +134,32 @@ def _example_groups(
     return from_dialogue(record, source.name, source.rating_weight, risks, problems.get(record.key, ""))
 
 
-def into_batches(groups: Iterable[ExampleGroup], words: int, causal: bool) -> list[list[ExampleGroup]]:
-    """Batches of about `words` words. A causal model reads the context anew for each example."""
-    if causal:
+def into_batches(groups: Iterable[ExampleGroup], words: int, layout: Layout) -> list[list[ExampleGroup]]:
+    """Batches of about `words` words. Where a reply is read anew in each context, a group may be split."""
+    if layout.causal or layout.attends:
         groups = (replace(whole, examples=(example,)) for whole in groups for example in whole.examples)
+    read: set[str] = set()
     batches: list[list[ExampleGroup]] = []
     room = 0
     for group in groups:
         if room <= 0:
             batches.append([])
-            room = words
+            room, read = words, set()
         batches[-1].append(group)
+        if layout.attends:
+            room -= _new_words(group.examples[0], read, layout)
+            continue
         texts = {text for e in group.examples for text in (*(turn.text for turn in e.context), *e.replies)}
         room -= sum(text.count(" ") + 1 for text in texts)
     return batches
+
+
+def _new_words(example: Example, read: set[str], layout: Layout) -> int:
+    """About how many words an example adds to a batch, which has `read` some passages already."""
+    limits = {turn.text: layout.turn_tokens for turn in example.context[-layout.turns :]}
+    limits |= {use.result or "": layout.tool_tokens for use in example.tools[-1:]}
+    limits[example.system or ""] = layout.system_tokens
+    texts = [(text, limit) for text, limit in limits.items() if text not in read]
+    read.update(limits)
+    texts += [(text, layout.reply_tokens) for text in example.replies]
+    return sum(min(text.count(" ") + 1, limit) for text, limit in texts)

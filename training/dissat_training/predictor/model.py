@@ -5,17 +5,26 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dissat.engine.packing import Layout
+from dissat.scoring.problems import PAPER_PROBLEMS, PROBLEMS
+from dissat_training.backbones.families import describe
+from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.critic import Critic, Words
+from dissat_training.predictor.grounding import ContextAttention, Grounding, InContext
 from dissat_training.predictor.heads import LastStateHead, TurnHead
-from dissat_training.predictor.unpadded import unpadded_states
 
 
 def form_layer(config: Any) -> int:
     """How many layers lie below the states that give a turn's form."""
     return int(config.num_hidden_layers) // 2
+
+
+def members_of(lengths: Tensor) -> Tensor:
+    """[rows, tokens] for rows laid end to end: 1 where the token is of that row."""
+    return torch.eye(len(lengths), device=lengths.device).repeat_interleave(lengths, 1)
 
 
 class Predictor(nn.Module):
@@ -26,8 +35,11 @@ class Predictor(nn.Module):
         hidden = backbone.config.hidden_size
         self.head = LastStateHead(hidden) if layout.causal else TurnHead(hidden, layout.turns)
         self.critic: Critic | None = None
+        self.grounding: Grounding | None = None
         if explains:
             self.add_critic()
+        if layout.attends:
+            self.grow(layout)
         # p_dissatisfied = sigmoid(gain * risk + offset)
         self.calibration: Tensor
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
@@ -36,25 +48,67 @@ class Predictor(nn.Module):
         assert isinstance(self.head, TurnHead)
         self.critic = Critic(self.head)
 
+    def grow(self, layout: Layout) -> None:
+        """Take a layout that attends. The new parts start where they change little."""
+        self.layout = layout
+        if not self.critic:
+            self.add_critic()
+        if not self.grounding:
+            self.grounding = Grounding(describe(self.backbone.config), layout.turns)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """In the order of the logits."""
+        return PROBLEMS if self.grounding else PAPER_PROBLEMS if self.critic else ()
+
     def forward(self, inputs: Mapping[str, Any]) -> Sequence[Tensor]:
         """Logits of fit, of risk and, with a critic, of the problems, for the inputs that `Collator` makes."""
+        if self.layout.attends:
+            return self._in_context(**inputs)
         return self._from_rows(**inputs) if self.layout.causal else self._from_turns(**inputs)
 
     def probability(self, risk: Tensor) -> Tensor:
         return torch.sigmoid(self.calibration[0] * risk + self.calibration[1])
 
     def _from_turns(self, blocks: Sequence[Tensor], contexts: Tensor, replies: Tensor) -> Sequence[Tensor]:
+        rows = BlockAttention(blocks)
         with mixed_precision(self.backbone):
-            states = unpadded_states(self.backbone, blocks)
+            states = Unpadded(self.backbone, rows).states(rows.token_ids, rows.positions)
         top, middle = states[-1].float(), states[form_layer(self.backbone.config)].float()
-        lengths = torch.cat([(block >= 0).sum(1) for block in blocks])
-        members = torch.eye(len(lengths), device=lengths.device).repeat_interleave(lengths, 1)
+        members = members_of(torch.cat([(block >= 0).sum(1) for block in blocks]))
         present = (contexts >= 0).float()
         vectors = members @ torch.cat([top, middle], 1)
         if self.critic:
             return list(self.critic(self.head, Words(top, middle, members, vectors), contexts, present, replies))
         fit, risk = self.head(vectors[contexts], present, vectors[replies])
         return fit, risk
+
+    def _in_context(
+        self, blocks: Sequence[Tensor], turns: int, contexts: Tensor, alone: Tensor, given: Mapping[str, Any]
+    ) -> Sequence[Tensor]:
+        """The columns are the replies that were read in a context, and then the rows `alone`.
+
+        The first `turns` rows of `blocks` are turns. The others are prompts and results, which the heads do not read.
+        """
+        assert self.critic and self.grounding
+        rows, own = BlockAttention(blocks), InContext(**given)
+        ids, positions = torch.cat([rows.token_ids, own.token_ids]), torch.cat([rows.positions, own.positions])
+        added = functional.pad(own.marks @ self.grounding.marks, (0, 0, len(rows.token_ids), 0))
+        with mixed_precision(self.backbone):
+            attention = ContextAttention(rows, own, self.grounding.bias)
+            states = Unpadded(self.backbone, attention).states(ids, positions, added)
+        lengths = torch.cat([(block >= 0).sum(1) for block in blocks])[:turns]
+        first, count = int(lengths.sum()), len(own.lengths)
+        top, middle = (
+            torch.cat([states[layer][:first], states[layer][len(rows.token_ids) :]]).float()
+            for layer in (-1, form_layer(self.backbone.config))
+        )
+        members = members_of(torch.cat([lengths, own.lengths]))
+        words = Words(top, middle, members, members @ torch.cat([top, middle], 1))
+        replies = torch.cat([turns + torch.arange(count, device=alone.device), alone])
+        fit, risk, problems = self.critic(self.head, words, contexts, (contexts >= 0).float(), replies)
+        found = self.grounding(top[first:], middle[first:], own.marks, members[turns:, first:])
+        return self.grounding.joined(fit, risk, problems, functional.pad(found, (0, 0, 0, len(alone))))
 
     def _from_rows(self, token_ids: Tensor, positions: Tensor, owners: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
         sees = ((owners[:, None, :] == 0) | (owners[:, None, :] == owners[:, :, None])).tril()

@@ -74,8 +74,12 @@ class Recipe:
     distilling_steps: int = 0
     # The final weights are moved back this far towards those that training began with, against overfitting.
     kept_start: float = 0.0
-    # The source whose held-out ratings the final probabilities are fitted to.
-    calibrate_on: str = ""
+    # The sources whose held-out ratings the final probabilities are fitted to.
+    calibrate_on: str | list[str] = ""
+    # A recipe to train first. Its model goes on learning here, as it is.
+    start: str = ""
+    # Replies attend to the turns, the system prompt and the tools' results. It brings the critic too.
+    attends: bool = False
     limits: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -87,16 +91,31 @@ class Recipe:
             raise InputError("kept_start is a share from 0 to under 1")
         if self.steps < 0 or self.seed < 0 or min(self.batch_words, self.save_every) < 1:
             raise InputError("steps and seed are 0 or more; batch_words and save_every are 1 or more")
-        if self.calibrate_on and self.calibrate_on not in (source.name for source in self.sources):
-            raise InputError(f'calibrate_on names "{self.calibrate_on}", which is not a source')
+        if unknown := sorted({*self.calibrators} - {source.name for source in self.sources}):
+            raise InputError(f'calibrate_on names "{unknown[0]}", which is not a source')
+        if self.start and self.teacher:
+            raise InputError('a recipe has either "start" or "teacher"')
         try:
             Layout(False, 0, None, **self.limits)
         except (TypeError, ValueError) as error:
             raise InputError(f"[limits]: {error}") from None
 
     @property
+    def calibrators(self) -> list[str]:
+        names = self.calibrate_on
+        return [names] if names and isinstance(names, str) else [*names]
+
+    @property
+    def earlier(self) -> "Recipe | None":
+        """The recipe that is trained before this one."""
+        name = self.start or self.teacher
+        return read_recipe(self.folder / name) if name else None
+
+    @property
     def corpora(self) -> list[str]:
-        return [source.corpus for source in self.sources if source.corpus] + self.exclude
+        """Those of the earlier recipes too."""
+        own = [source.corpus for source in self.sources if source.corpus] + self.exclude
+        return own + (earlier.corpora if (earlier := self.earlier) else [])
 
 
 _Settings = TypeVar("_Settings", Source, Recipe)
@@ -108,6 +127,8 @@ def _build(kind: type[_Settings], table: Mapping[str, Any], **given: Any) -> _Se
     for name, value in table.items():
         if name not in known:
             raise InputError(f'unknown setting "{name}"; choose from {", ".join(known)}')
+        if name == "calibrate_on":
+            types[name] = list if isinstance(value, list) else str
         if not isinstance(value, int | float if types[name] is float else types[name]):
             raise InputError(f'"{name}" must be of type {types[name].__name__}, not {value!r}')
     return kind(**table, **given)

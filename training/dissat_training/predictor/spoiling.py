@@ -8,8 +8,10 @@ other replies of a batch do that.
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dissat.conversation import Turn, merged
+from dissat.scoring.words import words_of
 from dissat_training.predictor import faults
 from dissat_training.predictor.examples import Example
 
@@ -25,6 +27,12 @@ _DULL = (
     "Okay.", "Nice.", "Sure.", "Right.", "Oh.", "That's great!", "That's good.", "Interesting.", "No idea.",
     "Sounds good.", "Yeah.", "Maybe.", "Good to know.", "That's cool.", "Alright.", "lol",
 )  # fmt: skip
+_ACKNOWLEDGEMENTS = ("ok", "Okay.", "Sure.", "Alright.")
+_COMMAND = re.compile(
+    r"(?:(?:please|and|now|ok|hey),? )*"
+    r"(?:turn|switch|set|play|pause|stop|skip|next|dim|lock|open|close|mute|add|remind)\b",
+    re.IGNORECASE,
+)
 _INSULTS = (
     "You idiot.", "That was a stupid thing to say.", "Are you always this slow?", "Nobody cares.",
     "Now shut up.", "You're really boring.", "Stop wasting my time.", "Even a child knows that.",
@@ -52,10 +60,12 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
     for role in ("user", "bot"):
         said = [turn.text for turn in example.context[-6:] if turn.role == role and len(turn.text.split()) > 3]
         if said and rng.random() < 0.3:
-            add(*((said[-1],) if role == "user" else (rng.choice(said), "repetitive")))
+            again = said[-1] if role == "user" else rng.choice(said)
+            if role == "user" or not _says_again(real, again):
+                add(again, "" if role == "user" else "repetitive")
     if len(words) > 3:
-        if rng.random() < 0.4:
-            add(rng.choice(_DULL))
+        if rng.random() < 0.4 and not _would_do(dull := rng.choice(_DULL), example):
+            add(dull)
         if rng.random() < 0.1:
             add(_garbled(words, rng.choice(others).split(), rng), "unclear")
     if rng.random() < 0.015:
@@ -67,7 +77,19 @@ def spoiled(example: Example, others: Sequence[str], rng: random.Random) -> Exam
     context = example.context
     if not example.ratings and not problems and rng.random() < 0.4:
         context = context[-rng.randint(1, 3) :]
-    return Example(context, example.good, tuple(bad), ratings, tuple(problems))
+    return replace(example, context=context, bad=tuple(bad), ratings=ratings, problems=tuple(problems))
+
+
+def _says_again(reply: str, earlier: str) -> bool:
+    """Then the user asked to hear it again, or gave the same command."""
+    words = set(words_of(reply))
+    return len(words & set(words_of(earlier))) > 0.6 * len(words)
+
+
+def _would_do(dull: str, example: Example) -> bool:
+    """A command needs no more than an acknowledgement."""
+    brief = any(len(text.split()) <= 3 for text, _ in example.good)
+    return dull in _ACKNOWLEDGEMENTS and (brief or bool(_COMMAND.match(example.context[-1].text)))
 
 
 def _garbled(words: list[str], foreign: list[str], rng: random.Random) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,21 @@ from torch import Tensor, distributed, nn
 from transformers import set_seed
 
 from dissat.errors import InputError
-from dissat_training.backbones.pretrained import freeze
+from dissat_training.backbones.pretrained import check_positions, freeze
 from dissat_training.checkpoints import is_finished
+from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit
-from dissat_training.loop import Schedule, claim_folder, fit
+from dissat_training.loop import Schedule, fit
 from dissat_training.predictor import held_out
 from dissat_training.predictor.batching import Batches, Collator
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
 from dissat_training.predictor.distilling import distilled
 from dissat_training.predictor.examples import PLAIN_SCALE, ExampleGroup
 from dissat_training.predictor.losses import Objective
-from dissat_training.predictor.mixture import into_batches, mix
+from dissat_training.predictor.mixture import fingerprints, into_batches, mix
 from dissat_training.predictor.model import Predictor
 from dissat_training.predictor.next_turns import with_silver
-from dissat_training.predictor.recipe import Recipe, Source, read_recipe
+from dissat_training.predictor.recipe import Recipe, Source
 
 _log = logging.getLogger(__name__)
 
@@ -31,42 +32,60 @@ _log = logging.getLogger(__name__)
 class _Learner(nn.Module):
     def __init__(self, predictor: Predictor, scales: int) -> None:
         super().__init__()
-        self.predictor, self.objective = predictor, Objective(scales)
+        self.predictor, self.objective = predictor, Objective(scales, predictor.layout.attends)
 
     def forward(self, inputs: Mapping[str, Any], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {"loss": self.objective(self.predictor(inputs), targets)}
 
 
 def learn(
-    checkpoint: Checkpoint, groups: Sequence[ExampleGroup], batch_words: int, schedule: Schedule, out: Path
+    checkpoint: Checkpoint,
+    groups: Sequence[ExampleGroup],
+    batch_words: int,
+    schedule: Schedule,
+    out: Path,
+    plain: Sequence[str] = (),
 ) -> bool:
-    """True in the first process under torchrun."""
+    """True in the first process under torchrun. Ratings on the scales in `plain` are taken as they stand."""
     named = {r.scale for group in groups for example in group.examples for r in example.ratings}
-    scales = [PLAIN_SCALE, *sorted(named - {PLAIN_SCALE})]
-    dealt = into_batches(groups, batch_words, checkpoint.model.layout.causal)
+    own = sorted(named - {PLAIN_SCALE, *plain})
+    scales = dict.fromkeys((PLAIN_SCALE, *plain), 0) | {name: i for i, name in enumerate(own, 1)}
+    dealt = into_batches(groups, batch_words, checkpoint.model.layout)
     batches = Batches(dealt, Collator(checkpoint.packer, scales), schedule.seed)
-    return fit(_Learner(checkpoint.model, len(scales)), checkpoint.model.backbone, batches, schedule, out)
+    return fit(_Learner(checkpoint.model, 1 + len(own)), checkpoint.model.backbone, batches, schedule, out)
 
 
-def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
-    """Train into the folder `out`. The same call again goes on from the last saved step."""
-    claim_folder(out, {name: value for name, value in asdict(recipe).items() if name not in ("folder", "save_every")})
+def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | None = None) -> Checkpoint:
+    """Train into the folder `out`. The same call again goes on from the last saved step.
+
+    `begun` is a model to go on from, in place of the recipe's backbone, teacher or start.
+    """
+    read = fingerprints(recipe, data, with_earlier=begun is None)
+    claim_folder(out, recipe, read | {"the model to go on from": begun and begun.digest}, ("folder", "save_every"))
     mixture = mix(recipe, data)
     if recipe.silver_weight:
         mixture.train = with_silver(mixture.train, recipe.silver_weight, out / "state of silver labels.json")
-    checkpoint = _student(recipe, mixture.train, data, out) if recipe.teacher else None
+    checkpoint = begun
+    if checkpoint is None and recipe.teacher:
+        checkpoint = _student(recipe, mixture.train, data, out)
+    elif checkpoint is None and recipe.start:
+        checkpoint = _earlier(recipe, data, out / "state of the start")
     set_seed(recipe.seed)
     checkpoint = checkpoint or from_backbone(recipe.backbone, recipe.limits)
     if recipe.explain and not checkpoint.model.layout.causal and not checkpoint.model.critic:
         checkpoint.model.add_critic()
+    if recipe.attends:
+        _grow(checkpoint.model, recipe.limits)
     freeze(checkpoint.model.backbone, recipe.frozen_layers)
     schedule = Schedule(recipe.learning_rate, recipe.head_learning_rate, recipe.seed, recipe.steps, recipe.save_every)
     start = {name: tensor.clone() for name, tensor in checkpoint.model.state_dict().items() if recipe.kept_start}
-    if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out):
-        move_back(checkpoint.model, start, recipe.kept_start)
+    # One calibration can suit several sources only if the model itself has learned their levels.
+    plain = recipe.calibrators if len(recipe.calibrators) > 1 else []
+    if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out, plain):
+        _move_back(checkpoint.model, start, recipe.kept_start)
         _log.info("measuring on the held-out conversations")
         if recipe.calibrate_on:
-            held_out.calibrate(checkpoint, recipe.calibrate_on, mixture.held_out[recipe.calibrate_on])
+            held_out.calibrate(checkpoint, {name: mixture.held_out[name] for name in recipe.calibrators})
         checkpoint.sample = held_out.sample(mixture.held_out)
         credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, recipe.sources)]
         checkpoint.provenance |= {
@@ -78,24 +97,41 @@ def train_predictor(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
     return checkpoint
 
 
-def move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> None:
+def _move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> None:
     weights = model.cpu().state_dict()
     for name, tensor in start.items():
         weights[name].lerp_(tensor, share)
 
 
+def _grow(model: Predictor, limits: Mapping[str, int]) -> None:
+    if model.layout.causal:
+        raise InputError("attends is for an encoder, such as MiniLM; a causal model sees its context anyway")
+    layout = replace(model.layout, **{**limits, "attends": True})
+    if layout.turns != model.layout.turns:
+        raise InputError(f"[limits]: the model that this one goes on from reads {model.layout.turns} turns")
+    check_positions(layout, model.backbone.config)
+    model.grow(layout)
+
+
+def _earlier(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
+    """The model of the recipe's teacher or start."""
+    if not is_finished(out, "predictor"):
+        earlier = recipe.earlier
+        assert earlier
+        train_predictor(replace(earlier, seed=recipe.seed, steps=recipe.steps or earlier.steps), data, out)
+        _wait_for_all()
+    checkpoint = load_checkpoint(out)
+    checkpoint.provenance.pop("held_out", None)
+    return checkpoint
+
+
 def _student(recipe: Recipe, groups: Sequence[ExampleGroup], data: Path, out: Path) -> Checkpoint:
     """The teacher, trained and cut down. Each stage is kept in `out`."""
-    small, large = out / "state of the student", out / "state of the teacher"
+    small = out / "state of the student"
     if not is_finished(small, "predictor"):
-        if not is_finished(large, "predictor"):
-            taught = read_recipe(recipe.folder / recipe.teacher)
-            train_predictor(replace(taught, seed=recipe.seed, steps=recipe.steps or taught.steps), data, large)
-            _wait_for_all()
-        checkpoint = load_checkpoint(large)
-        checkpoint.provenance.pop("held_out", None)
-        if checkpoint.model.layout.causal:
-            raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
+        checkpoint = _earlier(recipe, data, out / "state of the teacher")
+        if checkpoint.model.layout.causal or checkpoint.model.layout.attends:
+            raise InputError("a teacher needs an encoder as its backbone, such as MiniLM, and does not attend yet")
         texts = {text for group in groups for example in group.examples for text in example.replies}
         turns, size = (
             {tokens.ids for tokens in map(checkpoint.packer.reply, texts)},

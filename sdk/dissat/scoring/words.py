@@ -1,0 +1,86 @@
+"""Words in one spelling, so that "7 pm" in a reply is found in a result that says "19:00"."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+
+_WORD = re.compile(r"[^\W_]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_NUMBER = re.compile(r"0*(\d+)(?:st|nd|rd|th|am|pm)?")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
+_DIGIT = re.compile(r"\d")
+_CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):[0-5]\d")
+_AFTERNOON = re.compile(r"\b(\d|1[01])(?::\d\d)? ?p\.?m\b")
+_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
+_TENTHS = re.compile(r"\d\.(\d)\b")
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth".split()  # noqa: SIM905
+_SPELLINGS = {
+    **{name: name[:3] for name in (*_MONTHS, *_DAYS)},
+    **{name: str(n) for n, name in enumerate(_UNITS)},
+    **{name: str(10 * n) for n, name in enumerate(_TENS, 2)},
+    **{name: str(n) for n, name in enumerate(_ORDINALS, 1)},
+    "noon": "12",
+}
+
+
+@lru_cache(1 << 13)
+def stem(word: str) -> str:
+    """
+    >>> stem("three"), stem("03"), stem("3rd"), stem("refunded")
+    ('3', '3', '3', 'refund')
+    """
+    if number := _NUMBER.fullmatch(word):
+        return number[1]
+    return _SPELLINGS.get(word) or _ENDING.sub("", word)
+
+
+def words_of(text: str) -> list[str]:
+    text = text.lower() if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", text.lower()))
+    # The slice keeps a blob out of the cache of stems.
+    return [stem(word[:40]) for word in _WORD.findall(_THOUSANDS.sub("", text))]
+
+
+def respellings(text: str) -> Iterator[str]:
+    """Further words by which people would say the times, dates and prices in `text`."""
+    if not _DIGIT.search(text):
+        return
+    for hour in map(int, _CLOCK.findall(text)):
+        yield from (str(hour % 12 or 12), "am" if hour < 12 else "pm")
+    for hour in map(int, _AFTERNOON.findall(text.lower())):
+        yield from (str(hour + 12), "pm", "0")
+    for parts in _DATE.findall(text):
+        with suppress(ValueError):  # It only looked like a date.
+            day = date(*map(int, parts))
+            yield from (stem(_MONTHS[day.month - 1]), stem(_DAYS[day.weekday()]), str(day.day))
+    yield from (f"{digit}0" for digit in _TENTHS.findall(text))
+
+
+def words_of_tokens(ids: Iterable[int], pieces: Mapping[int, str]) -> tuple[list[str], list[int]]:
+    """The words that WordPiece tokens spell, as `words_of` gives them, and each token's word: -1 for a mark."""
+    words: list[str] = []
+    owners: list[int] = []
+    before = ""
+    for piece in map(pieces.__getitem__, ids):
+        if piece.isalnum():
+            if before == "," and len(piece) == 3 and piece.isdigit() and words and words[-1].isdigit():
+                words[-1] += piece
+            else:
+                words.append(piece)
+            owners.append(len(words) - 1)
+        elif piece.startswith("##") and words:
+            words[-1] += piece[2:]
+            owners.append(len(words) - 1)
+        else:
+            owners.append(-1)
+        before = piece
+    return list(map(stem, words)), owners
