@@ -34,15 +34,19 @@ def save_backbone(kind, folder):
         words = sorted({word for text in texts for word in "".join(c if c.isalpha() else " " for c in text).split()})
         folder.mkdir()
         (folder / "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ",", *words]))
-        tokenizer = transformers.BertTokenizerFast(str(folder / "vocab.txt"))
+        tokenizer = transformers.BertTokenizerFast.from_pretrained(folder)
         sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
-        model = transformers.BertModel(transformers.BertConfig(len(tokenizer), initializer_range=0.15, **sizes))
+        model = transformers.BertModel(
+            transformers.BertConfig(vocab_size=len(tokenizer), initializer_range=0.15, **sizes)
+        )
     else:
         pieces = tokenizers.ByteLevelBPETokenizer()
         pieces.train_from_iterator(texts, 400, special_tokens=["<|endoftext|>"], show_progress=False)
         tokenizer = transformers.GPT2TokenizerFast(tokenizer_object=tokenizers.Tokenizer.from_str(pieces.to_str()))
         sizes = {"n_positions": 80, "n_embd": 32, "n_layer": 2, "n_head": 4}
-        model = transformers.GPT2Model(transformers.GPT2Config(len(tokenizer), initializer_range=0.1, **sizes))
+        model = transformers.GPT2Model(
+            transformers.GPT2Config(vocab_size=len(tokenizer), initializer_range=0.1, **sizes)
+        )
     tokenizer.save_pretrained(folder)
     model.save_pretrained(folder)
 

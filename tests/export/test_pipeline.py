@@ -74,9 +74,9 @@ def test_the_papers_ablations_show_where_the_signal_is(run, tiny, tmp_path, monk
     limits, original = {"context_tokens": 40, "turn_tokens": 16, "reply_tokens": 24}, paper.from_backbone
     monkeypatch.setattr(paper, "from_backbone", lambda name, _: original(name, limits))
     logs = write_logs(tmp_path / "log", 600, lambda word, _: word == "later")
-    _, out, _ = run(logs, "--recipe", "paper", "--backbone", str(tiny.folder / "gpt2"), "--steps", "80")
+    _, out, _ = run(logs, "--recipe", "paper", "--backbone", str(tiny.folder / "gpt2"), "--steps", "160")
     found = {row[0]: row[3]["value"] for row in json.loads(out)["tables"][0]["rows"]}
-    assert min(found["full"], found["reply only"]) > 0.5 and abs(found["context only"]) < 0.35
+    assert min(found["full"], found["reply only"]) > 0.7 and abs(found["context only"]) < 0.35
 
 
 def test_the_papers_shared_rows_give_what_the_sdk_packs(tiny):
