@@ -7,8 +7,9 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from dissat.engine.bundle import GRAPHS, MANIFEST, TOKENIZER, read_manifest
+from dissat.engine.bundle import GRAPHS, LABELS, MANIFEST, TOKENIZER, read_manifest
 from dissat.errors import InputError
+from dissat.storage import checksum
 from dissat_export.graphs.attention import Attention, Shape
 from dissat_export.graphs.backbone import Backbone
 from dissat_export.graphs.graph import Graph
@@ -46,6 +47,8 @@ def check_target(out: Path, kind: str) -> None:
     own = {MANIFEST, *manifest["files"]} if manifest.get("kind") == kind else set()
     if foreign := sorted(path.name for path in out.iterdir() if path.name not in own):
         raise InputError(f"{out} holds {foreign[0]}, which is not part of a bundle of this kind; choose another --out")
+    if LABELS in own and (out / LABELS).is_file() and checksum(out / LABELS) != manifest["files"][LABELS]:
+        raise InputError(f"{out / LABELS} has been edited, and would be lost; move it out, or choose another --out")
 
 
 def _declared(shapes: Mapping[str, Shape], kind: int = TensorProto.FLOAT) -> list[onnx.ValueInfoProto]:

@@ -13,7 +13,7 @@ _LEAST_SPREAD = 1e-4
 
 
 def inspect(bundle: Bundle) -> list[Check]:
-    kind, found = bundle.manifest["kind"], probe(bundle)()
+    kind, found = bundle.kind, probe(bundle)()
     checks = [Check("cpu: spread of the outputs among inputs", float(np.ptp(found, 0).max()), _LEAST_SPREAD, True)]
     if kind in _DRIFT:
         other = probe(bundle, "cuda")()

@@ -56,9 +56,7 @@ class Limits:
         if self.min_quality is not None:
             found.append(Check("good reply over bad", _quality(bundle, self.cases or ()), self.min_quality, True))
         if self.max_size is not None:
-            size = sum(
-                (bundle.folder / name).stat().st_size for name in {MANIFEST, *bundle.manifest["files"]} - {*left_out}
-            )
+            size = sum((bundle.folder / name).stat().st_size for name in {MANIFEST, *bundle.checksums} - {*left_out})
             found.append(Check("size in MB", size / 1e6, self.max_size))
         if self.min_speed is not None:
             found.append(Check("times as fast as the baseline", _speed(bundle, self._baseline()), self.min_speed, True))

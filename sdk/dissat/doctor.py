@@ -99,7 +99,7 @@ def _int8_features() -> str:
 
 
 def _checksums(kind: str) -> str:
-    files = open_bundle(SHIPPED / kind, kind).manifest["files"]
+    files = open_bundle(SHIPPED / kind, kind).checksums
     name = WEIGHTS if WEIGHTS in files else next(iter(files))
     return f"all {len(files)} match; {name} is {files[name][:16]}"
 

@@ -30,7 +30,7 @@ _REPLIES = [f"{opening} {ending}" for opening in _OPENINGS for ending in _ENDING
 
 def probe(bundle: Bundle, graph: str = "cpu") -> Probe:
     """Either graph runs on the CPU. A monitor's own graph is the same for both devices."""
-    if (kind := bundle.manifest["kind"]) not in _PROBES:
+    if (kind := bundle.kind) not in _PROBES:
         raise BundleError(f'{bundle.folder / MANIFEST} is of the unknown kind "{kind}"')
     return _PROBES[kind](bundle, graph)
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import Conversation, alternating
 from dissat.errors import InputError
+from dissat_export.bundling import check_target
 from dissat_export.checks import VerificationError
 from dissat_export.graphs import quantize
 from dissat_export.predictor import export_predictor
@@ -117,3 +119,11 @@ def test_nothing_but_a_bundle_is_replaced(tiny, tmp_path):
         export_predictor(tiny.checkpoint("bert"), tmp_path)
     with pytest.raises(FileNotFoundError, match=r"no predictor\.json"):
         export_predictor(tmp_path, tmp_path / "bundle")
+
+
+def test_a_label_set_that_was_edited_inside_a_bundle_is_not_replaced(tmp_path):
+    bundle = shutil.copytree(Path(__file__).parents[1] / "sdk/formats/1/embedder", tmp_path / "bundle")
+    check_target(bundle, "embedder")
+    (bundle / "labels.jsonl").write_text('{"text": "too dear", "types": ["price"]}')
+    with pytest.raises(ValueError, match="has been edited"):
+        check_target(bundle, "embedder")
