@@ -49,7 +49,7 @@ def _stored(record: Path) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """As it would read back from the record."""
-    return json.loads(json.dumps(value, default=lambda other: asdict(other) if is_dataclass(other) else str(other)))
+    return json.loads(json.dumps(value, default=lambda other: vars(other) if is_dataclass(other) else str(other)))
 
 
 def _differences(stored: Mapping[str, Any], settings: Any, prefix: str, skipped: Collection[str]) -> Iterator[str]:

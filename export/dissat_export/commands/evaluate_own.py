@@ -67,7 +67,7 @@ def _model(args: argparse.Namespace, name: str | None, revision: str | None, lab
     return SatisfactionMonitor(name, args.device, args.threads, labeller=labeller, revision=revision)
 
 
-def _show(found: own.Evaluation) -> None:
+def _show(found: own.OwnEvaluation) -> None:
     shown = 3 if found.worse is None else 5
     header = ("measure (95% interval)", "n", "model", "deployed", "difference")
     print_table(header[:shown], [(r.measure, r.count, r.model, r.deployed, r.difference)[:shown] for r in found.rows])

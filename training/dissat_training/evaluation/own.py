@@ -21,11 +21,11 @@ from dissat_training.statistics import Estimate, auc, bootstrap, pair_outcomes
 # This counts as worse even within chance, so that a few cases can still fail a model.
 _LARGE_DROP = 0.03
 
-Table = NDArray[Any]
+Columns = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Row:
+class Measurement:
     measure: str
     count: int
     model: Estimate
@@ -44,10 +44,10 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class OwnEvaluation:
     """The first row decides `worse`, which is beyond the tolerance. `flagged` says what the thresholds apply to."""
 
-    rows: list[Row]
+    rows: list[Measurement]
     worse: bool | None
     flagged: str
     thresholds: list[Threshold]
@@ -57,7 +57,7 @@ class Evaluation:
 
 def on_cases(
     models: Sequence[DissatScorer], cases: Sequence[Case], rates: Sequence[float], tolerance: float | None
-) -> Evaluation:
+) -> OwnEvaluation:
     """`models` are the new one and, if there is one, the deployed one."""
     if not cases:
         raise InputError("there are no cases to evaluate on")
@@ -83,7 +83,7 @@ def on_logs(
     scale: Sequence[float],
     rates: Sequence[float],
     tolerance: float | None,
-) -> Evaluation:
+) -> OwnEvaluation:
     """The scorer is held to the verdicts on single replies, if there are any; all else to whole conversations'."""
     judged, is_scorer = with_verdicts(logs, scale), isinstance(models[0], DissatScorer)
     if is_scorer and any(one.given for one in judged):
@@ -98,7 +98,7 @@ def on_logs(
     else:
         unit, flagged = "conversations", "a conversation's mean" if is_scorer else "a conversation's peak"
         groups = [
-            np.array([[rating <= LOW_RATING, *(_whole(model, conversation, one) for model in models)]])
+            np.array([[rating <= LOW_RATING, *(_of_conversation(model, conversation, one) for model in models)]])
             for conversation, one in zip(logs, judged, strict=True)
             if (rating := 1 - fmean(one.given.values()) if one.rating is None and one.given else one.rating) is not None
         ]
@@ -113,7 +113,7 @@ def _risks(scorer: DissatScorer, judged: Judged, replies: Sequence[int]) -> list
     return [row[0] for row in as_judge(scorer)([judged.case(i) for i in replies])]
 
 
-def _whole(model: Any, conversation: LoggedConversation, judged: Judged) -> float:
+def _of_conversation(model: Any, conversation: LoggedConversation, judged: Judged) -> float:
     if isinstance(model, DissatScorer):
         return fmean(_risks(model, judged, [i for i, turn in enumerate(judged.turns) if turn.role == "bot"]) or [0])
     if isinstance(model, DissatLabeller):
@@ -123,25 +123,27 @@ def _whole(model: Any, conversation: LoggedConversation, judged: Judged) -> floa
     return max((result.p_dissatisfied for result in results), default=0)
 
 
-def _row(name: str, groups: Sequence[Table], measure: Callable[[Table, int], float]) -> Row:
+def _row(name: str, groups: Sequence[Columns], measure: Callable[[Columns, int], float]) -> Measurement:
     """A group's columns are the truth, the new model's answers and perhaps the deployed one's."""
     count, new = sum(map(len, groups)), bootstrap(groups, lambda table: measure(table, 1))
     if groups[0].shape[1] == 2:
-        return Row(name, count, new, None, None)
+        return Measurement(name, count, new, None, None)
     old = bootstrap(groups, lambda table: measure(table, 2))
-    return Row(name, count, new, old, bootstrap(groups, lambda table: measure(table, 1) - measure(table, 2)))
+    return Measurement(name, count, new, old, bootstrap(groups, lambda table: measure(table, 1) - measure(table, 2)))
 
 
-def _evaluation(rows: list[Row], tolerance: float | None, flagged: str, thresholds: list[Threshold]) -> Evaluation:
+def _evaluation(
+    rows: list[Measurement], tolerance: float | None, flagged: str, thresholds: list[Threshold]
+) -> OwnEvaluation:
     if (difference := rows[0].difference) is None:
-        return Evaluation(rows, None, flagged, thresholds, None)
+        return OwnEvaluation(rows, None, flagged, thresholds, None)
     dropped = difference.high < 0 or difference.value < -_LARGE_DROP
     worse = dropped if tolerance is None else difference.value < -tolerance
     verdict = "worse" if worse else "worse, within the tolerance" if dropped else "no worse"
-    return Evaluation(rows, worse, flagged, thresholds, verdict)
+    return OwnEvaluation(rows, worse, flagged, thresholds, verdict)
 
 
-def _threshold(bad: Table, scores: Table, wanted: float) -> Threshold:
+def _threshold(bad: Columns, scores: Columns, wanted: float) -> Threshold:
     """The level that a further good example exceeds with a chance of at most `wanted`."""
     good = np.sort(scores[~bad])
     if (place := math.ceil((len(good) + 1) * (1 - wanted) - 1e-9)) > len(good):
