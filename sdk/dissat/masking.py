@@ -7,11 +7,13 @@ import re
 
 _LOCAL = r"[0-9A-Za-z\u00c0-\u052f_.+'-]"
 _EMAIL = re.compile(
-    rf"(?<!{_LOCAL})(?P<kept>'?+){_LOCAL}++(?:[@\uff20]|%40| @ | ?[(\[]at[)\]] ?)"
+    rf"(?<!{_LOCAL})(?!git@)(?P<kept>'?+){_LOCAL}++(?:[@\uff20]|%40| @ | ?[(\[]at[)\]] ?)"
     r"(?:[\w-]{1,63}+(?:\.| ?[(\[]dot[)\]] ?)){1,8}(?!(?:png|jpg|svg)\b)[A-Za-z]{2,24}",
 )
 _SPOKEN_EMAIL = re.compile(
-    r"(?P<kept>)\b\w{1,64}+(?: dot \w{1,64}+){0,3} at \w{1,63}+(?: dot \w{2,24}+){1,3}", re.IGNORECASE
+    r"(?P<kept>)\b\w{1,64}+(?: dot \w{1,64}+){0,3} at \w{1,63}+(?: dot \w{2,24}+){0,2}?"
+    r" dot (?:com|org|net|edu|gov|\w\w)\b(?: dot \w\w\b)?",
+    re.IGNORECASE,
 )
 _KEY = re.compile(
     r"(?P<kept>)(?:-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
@@ -24,16 +26,22 @@ _KEY = re.compile(
 )
 _IS = r"""["'`*]{0,2}(?: ?(?:=>|[:=]{1,2})|(?: (?:for|of|on)(?: [\w.\[\]]{1,30}+){1,4}?)? (?:is|was|to):?|['\u2019]s)"""
 _STATED_KEY = re.compile(
-    r"(?P<kept>(?:(?<![a-z])(?:(?:api|access|secret|private|auth|account|licen[cs]e)[ _-]?(?:key|token)|token|secret)"
-    rf"(?:{_IS})?|(?:\bmy |[_?&])key{_IS}|\bbearer|\bauthorization: ?basic)\s{{0,4}}+(?<![a-z])[\"'`]?)"
+    r"(?P<kept>(?:(?<![a-z])(?:(?:api|access|secret|private|auth|account|licen[cs]e)[ _-]?(?:key|token)|token)"
+    rf"(?:{_IS})?|(?:(?:\bmy |[_?&])key|secret){_IS}|\bbearer|\bauthorization: ?basic)\s{{0,4}}+(?<![a-z])[\"'`]?)"
     r"(?=[\w+/.~-]{0,80}\d|[a-z]{20})[\w+/~-]{8}(?:\.?[\w+/~-])*+={0,2}",
     re.IGNORECASE | re.ASCII,
 )
 _IN_URL = re.compile(r"(?P<kept>://[^\s/:@]{0,128}+:)[^\s/@]{1,256}+(?=@)")
 _PASSWORD = re.compile(
-    r"(?P<kept>(?:pass(?:word|wd|code|phrase)|(?<![a-z])(?:pwd|pw|pass(?= ?[:=])))"
+    r"(?P<kept>(?:pass(?:word|wd|code|phrase)|(?<![a-z])(?:pwd|pw|(?<!boarding )pass(?= ?[:=])))"
     rf"(?:(?P<stated>{_IS})[ \t]{{0,4}}+(?:(?:now|still|just|actually) )?| ))"
     r"""(?P<value>"[^"\n]{1,128}"|'[^'\n]{1,128}'(?!\w)|\u201c[^\u201d\n]{1,128}\u201d|\S{1,256})""",
+    re.IGNORECASE,
+)
+# Letters mixed with digits, a few words after "password".
+_NEAR_PASSWORD = re.compile(
+    r"(?P<kept>passwords?[,:]?(?:\s{1,4}+(?:[a-z',]{1,12}+|-)(?=\s)){0,4}\s{1,4}+)"
+    r"(?=\S{0,64}\d)(?=\S{0,64}[a-z])(?!https?:|\d+-)[^\s\[\]]{5,63}[^\s\[\].,;?)]",
     re.IGNORECASE,
 )
 _CODE = re.compile(
@@ -45,26 +53,29 @@ _SAID_OF_ONE = """a about all already also always an and at bad be being broken 
 empty blank fine for forgotten get gone good in incorrect invalid is it log login long lost me missing much my never no
 none not now null ok okay old on one only really reset right safe same secure set short sign so something still strong
 supposed that the this to too true false unknown use useless valid very visible way weak what with work wrong you your
-access again just new because if or sent shown there here i"""
+access again just new because if or sent shown there here i must should can cannot"""
 _NO_PASSWORD = re.compile(
     rf"(?i:{'|'.join(_SAID_OF_ONE.split())})|[a-z]+(?:ed|ing|ly|n't)|[A-Z]+(?:ED|ING)|\W*|\[\w+\]\S*"
 )
 
 _GAP = r"[ \u00a0\u202f.\u2010-\u2015-]"
 _CARD = re.compile(
-    rf"(?<![\w+/-])(?<!\d[.,])(?:\d{{4}}(?P<gap>{_GAP}{{1,3}}|, ?|[_/\n])"
+    rf"(?:(?<![\dA-Za-z_+/-])|(?<=card))(?<!\d[.,])(?:\d{{4}}(?P<gap>{_GAP}{{1,3}}|, ?|[_/\n])"
     r"(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3}\b)?|\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{1,3})"
-    r"|\d{13,19}|\d(?: ?\d){12,18})(?![\w]|[.-]\d{5}|-[^\W\d])"
+    r"|\d{13,19}|\d(?: ?\d){12,18})(?![\dA-Za-z_]|[.-]\d{5}|-[A-Za-z])"
 )
-_NUMBER = re.compile(rf"(?<![\w+/#-])(?<!\d[.,:])\(?\+?\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6,16}}(?![^\Wx]|-\w|:\d)")
+_NUMBER = re.compile(
+    rf"(?<![\dA-Za-z_+/#-])(?<!\d[.,:])\(?\+?\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6,16}}(?![\dA-Za-wyz_]|-\w|:\d)"
+)
 _WRITTEN_AS_PHONE = re.compile(
     rf"\(?\+[1-9](?:\D*\d){{7,14}}|(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}"
-    rf"|\(0?\d{{2,4}}\) ?\d{{3,5}}{_GAP}?\d{{3,4}}|(?=(?:\D*\d){{10}})0\d{{1,4}}(?:[ /.-]\d{{2,8}}){{1,4}}"
+    rf"|\(0?\d{{2,4}}\) ?\d{{3,5}}{_GAP}?\d{{3,4}}|(?=(?:\D*\d){{10}})00?[1-9]\d{{0,3}}(?:[ /.-]\d{{2,8}}){{1,4}}"
 )
 _DATE = re.compile(r"(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d(?!\d)|[0-3]?\d([./-])[0-3]?\d\2(?:19|20)\d\d(?!\d)")
 _YEARS = re.compile(r"(?:(?:19|20)\d\d\W*){4}")
 _LINKS = (
-    r"(?:[\s\"':=#.,_-]++|\b(?:number|num|no|nr|id|is|was|it|s|at|on|to|me|us|him|her|them|back|my|now|please)\b)*+\Z"
+    r"(?:[\s\"':=#.,_-]++|\b(?:number|num|no|nr|id|is|was|it|s|at|on|to|me|us|him|her|them|back|my|now|please|has"
+    r"|changed|for|the|account|today|tonight|tomorrow|later|anytime|directly|instead)\b)*+\Z"
 )
 _AS_CARD = re.compile(rf"\b(?:card|visa|mastercard|amex|cc){_LINKS}", re.IGNORECASE)
 _AS_PHONE = re.compile(
@@ -77,7 +88,8 @@ _AS_ID = re.compile(
     rf"|imei|isbn|sku|parcel|shipment)){_LINKS}",
     re.IGNORECASE,
 )
-_LOOK_BACK = 40
+_NAMED_AFTER = re.compile(r",? (?:is|that's) my (?:new )?(?:phone|mobile|cell|number)", re.IGNORECASE)
+_LOOK_BACK = 60
 
 
 def masked(text: str) -> str:
@@ -100,7 +112,7 @@ def masked(text: str) -> str:
         if any(sign in lower for sign in signs):
             text = pattern.sub(rf"\g<kept>[{name}]", text)
     if "pass" in lower or "pw" in lower:
-        text = _PASSWORD.sub(_password, text)
+        text = _NEAR_PASSWORD.sub(r"\g<kept>[password]", _PASSWORD.sub(_password, text))
     if any(sign in lower for sign in ("@", "\uff20", "%40", "at)", "at]")):
         text = _EMAIL.sub(r"\g<kept>[email]", text)
     if " dot " in lower:
@@ -145,7 +157,7 @@ def _card(match: re.Match[str]) -> str:
 def _phone(match: re.Match[str]) -> str:
     if date := _DATE.match(match[0]):
         return date[0] + _NUMBER.sub(_phone, match[0][date.end() :])
-    if _introduced(_AS_PHONE, match):
+    if _introduced(_AS_PHONE, match) or _NAMED_AFTER.match(match.string, match.end()):
         return "[phone]"
     if _introduced(_AS_ID, match):
         return match[0]
