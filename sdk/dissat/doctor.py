@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 
+from dissat import __version__
 from dissat.engine.bundle import SHIPPED, WEIGHTS, open_bundle
 from dissat.engine.runtime import REINSTALL, has_cuda, onnxruntime
 from dissat.errors import DissatError
@@ -36,7 +37,7 @@ class _Wrong(Exception):
 def findings(device: str = "auto") -> Iterator[Finding]:
     """With `device="cuda"`, a GPU that cannot be used is a fault."""
     checks: dict[str, Callable[[], str]] = {
-        "dissat": lambda: metadata.version("dissat"),
+        "dissat": lambda: __version__,
         "python": lambda: f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "tokenizers": lambda: metadata.version("tokenizers"),
         "onnxruntime": lambda: onnxruntime().__version__,

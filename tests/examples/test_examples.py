@@ -47,8 +47,12 @@ def test_the_service_under_concurrent_load(models):
     try:
         with ThreadPoolExecutor(16) as pool:
             assert list(pool.map(served, texts * 8)) == list(map(direct, texts)) * 8
-        with pytest.raises(urllib.error.HTTPError, match="422"):
-            post("/rank", conversation=[{"role": "Kunde", "content": "Hi"}], candidates=REPLIES)
+        half = "Thanks \ud83d"
+        assert post("/rank", conversation=half, candidates=[half])[0]["text"] == "Thanks \ufffd"
+        assert served(half) == direct(half)
+        for body in ({"conversation": [{"role": half, "content": "Hi"}], "candidates": REPLIES}, {"other": half}):
+            with pytest.raises(urllib.error.HTTPError, match="422"):
+                post("/rank", **body)
     finally:
         server.terminate()
         server.wait()

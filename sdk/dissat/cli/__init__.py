@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from dissat import __version__
 from dissat.errors import DissatError
 from dissat.escaping import printable
 
@@ -32,14 +33,6 @@ _COMMANDS = {
     "evaluate": "dissat_export.commands.evaluate",
     "doctor": "dissat.cli.doctor",
 }
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(f"dissat {version('dissat')}")
-        parser.exit()
 
 
 class _Formatter(logging.Formatter):
@@ -65,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("dissat", description="Find the reply least likely to annoy the user.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    parser.add_argument("--version", action="version", version=f"dissat {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # A command loads only what it needs.
     for name in [name for name in _COMMANDS if name in argv[:1]] or _COMMANDS:
