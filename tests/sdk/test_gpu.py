@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
+from dissat.engine import runtime
 from dissat.engine.runtime import onnxruntime
 
 pytestmark = pytest.mark.gpu
@@ -29,7 +30,7 @@ def test_the_gpu_agrees_with_the_cpu(models, responder_for):
 
 @pytest.mark.parametrize("kind", ["scorer", "labeller", "generator"])
 def test_no_node_runs_on_the_cpu_but_arithmetic_on_shapes(tmp_path, monkeypatch, responder_for, kind):
-    ort, plain = onnxruntime(), onnxruntime().SessionOptions
+    ort, plain, opened = onnxruntime(), onnxruntime().SessionOptions, []
 
     def profiling():
         options = plain()
@@ -37,15 +38,14 @@ def test_no_node_runs_on_the_cpu_but_arithmetic_on_shapes(tmp_path, monkeypatch,
         return options
 
     monkeypatch.setattr(ort, "SessionOptions", profiling)
+    monkeypatch.setattr(runtime, "after_fork", lambda session, _: opened.append(session))
     if kind == "scorer":
-        (owner := DissatScorer(device="cuda")).rank(TURNS, REPLIES)
+        DissatScorer(device="cuda").rank(TURNS, REPLIES)
     elif kind == "labeller":
-        (labeller := DissatLabeller(device="cuda")).label("you are no help with figs")
-        owner = labeller._embedder
+        DissatLabeller(device="cuda").label("you are no help with figs")
     else:
-        (responder := responder_for(GENERATOR, device="cuda", samples=3)).respond("i want figs")
-        owner = responder._generator
-    events = json.loads(Path(owner._session._session.end_profiling()).read_text())
+        responder_for(GENERATOR, device="cuda", samples=3).respond("i want figs")
+    events = json.loads(Path(opened[0]._session.end_profiling()).read_text())
     nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
     on_cpu = [node for node in nodes if node["provider"] != "CUDAExecutionProvider"]
     assert len(nodes) > 100

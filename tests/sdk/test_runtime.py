@@ -11,7 +11,7 @@ import pytest
 
 from dissat import DissatScorer
 from dissat.cli import main
-from dissat.engine import bundle
+from dissat.engine import bundle, runtime
 from dissat.engine.runtime import onnxruntime
 from dissat.errors import BundleError, DeviceError
 
@@ -136,8 +136,9 @@ def test_a_loaded_model_does_not_depend_on_its_files(tmp_path, monkeypatch, way)
     if way == "before 1.24":
         name = "add_external_initializers_from_files_in_memory"
         monkeypatch.delattr(onnxruntime().SessionOptions, name, raising=False)
-    scorer, forked = (DissatScorer(shutil.copytree(TINY, tmp_path, dirs_exist_ok=True), "cpu") for _ in range(2))
-    forked._session.abandon()
+    scorer = DissatScorer(shutil.copytree(TINY, tmp_path, dirs_exist_ok=True), "cpu")
+    monkeypatch.setattr(runtime, "after_fork", lambda session, repair: repair(session))
+    forked = DissatScorer(tmp_path, "cpu")
     for path in tmp_path.iterdir():
         path.write_bytes(b"\xff" * path.stat().st_size)
     assert [one.score("i want figs", ["here are your figs"]) for one in (scorer, forked)] == [expected] * 2
