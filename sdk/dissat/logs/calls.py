@@ -11,7 +11,7 @@ from dissat.reading.objects import field, first, listed
 _REQUESTS = ("request", "request_body", "body", "inputs", "input", "prompt")
 _RESPONSES = (
     "response", "response_body", "outputs", "output", "completion", "reply", "answer", "bot_response",
-    "assistant_response",
+    "assistant_response", "bot_reply", "bot_message", "assistant_message", "response_text", "output_text",
 )  # fmt: skip
 _LANGFUSE_TYPES = (
     "GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL",
@@ -105,7 +105,7 @@ def _langsmith(root: Mapping[str, Any]) -> Iterator[Call]:
         metadata = _mapping(_mapping(run.get("extra")).get("metadata") or run.get("metadata"))
         fields = _optional_fields(metadata, first(metadata, _THREADS) or run.get("thread_id"), run.get("start_time"))
         is_root = is_outermost and run.get("run_type") == "chain"
-        spoken = is_root or run.get("run_type") == "llm"
+        spoken = is_root or run.get("run_type") in ("llm", "chat_model")
         request, response = (run.get("inputs"), run.get("outputs")) if spoken else (None, None)
         trace = str(run.get("trace_id") or root.get("parent_run_id") or root.get("id") or "")
         yield Call("LangSmith", request, response, fields, trace, is_root, run.get("end_time"))

@@ -30,7 +30,8 @@ _Path = TypeVar("_Path", bound=PurePath)
 
 def files_under(folder: Path) -> list[Path]:
     """At any depth and through links, each file once. Hidden ones are passed over."""
-    found, seen = [], set()
+    found: list[Path] = []
+    seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
         folders[:] = sorted(name for name in folders if name[0] != "." and _is_new(Path(parent, name), seen))
         seen.add(Path(parent).resolve())

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
@@ -15,7 +17,7 @@ from dissat.logs.json_stream import JsonStream
 from dissat.logs.tables import find_header, table_rows
 from dissat.logs.transcripts import check_speakers, speaker_names, transcript_records
 from dissat.reading.parser import is_pair
-from dissat.reading.records import decoded_text, lines_of, parse, seekable
+from dissat.reading.records import decoded_text, lines_of, located, parse, readable, seekable
 from dissat.reading.roles import Roles
 
 FORMATS = ("json", "jsonl", "csv", "tsv", "transcript", "parquet")
@@ -40,11 +42,27 @@ class Options(NamedTuple):
     skip_bad: bool = False
 
 
-def records_in(raw: Any, name: str, options: Options) -> tuple[str, Records]:
-    """The format and the records of an open binary file."""
+@contextmanager
+def records_in(raw: BufferedReader, name: str, options: Options) -> Iterator[tuple[str, Records]]:
+    """The format and the records of an open binary file. Errors give its name."""
     if options.format == "parquet" or (options.format is None and raw.peek().startswith(b"PAR1")):
-        return "parquet", _parquet(raw)
-    file = decoded_text(raw, name, options.encoding)
+        yield "parquet", _named(_parquet(raw), name)
+        return
+    with decoded_text(raw, name, options.encoding) as file:
+        with readable(name), located(name):
+            form, records = _text_records(file, options)
+        yield form, _named(records, name)
+
+
+def _named(records: Records, name: str) -> Records:
+    with readable(name):
+        try:
+            yield from records
+        except InputError as error:
+            raise type(error)(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None
+
+
+def _text_records(file: IO[str], options: Options) -> tuple[str, Records]:
     head = file.read(_HEAD_CHARACTERS)
     head += file.readline(MAX_RECORD_BYTES + 1)
     if not head.strip():

@@ -13,7 +13,7 @@ from dissat.logs.habits import Habits
 from dissat.logs.tally import DATA_CELLS, FileTally
 from dissat.logs.unknown_columns import UnknownColumns
 from dissat.reading.candidates import read_reply
-from dissat.reading.content import Message, read_parts
+from dissat.reading.content import Message, is_tool_type, read_parts
 from dissat.reading.deltas import read_delta
 from dissat.reading.objects import field, has_body, listed
 from dissat.reading.parser import read_message, wrapped
@@ -35,7 +35,7 @@ class ItemReader:
     """One for each file. In a table, `is_table`, any cell may hold JSON."""
 
     def __init__(self, roles: Roles, fields: Fields, habits: Habits, tally: FileTally, is_table: bool) -> None:
-        self._roles, self.fields, self._habits, self._tally, self._is_table = roles, fields, habits, tally, is_table
+        self._roles, self.fields, self._habits, self._tally, self.is_table = roles, fields, habits, tally, is_table
         self._noted: set[tuple[str, ...]] = set()
         # False while records that were held back are read a second time.
         self.counting = True
@@ -96,7 +96,7 @@ class ItemReader:
     def read_row(self, row: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout) -> list[LoggedMessage]:
         if layout.doubt and "the conversation" in layout.doubt and self.is_flat(row, layout):
             raise InputError(layout.doubt)
-        return self._read(row, flat, layout, self._is_table)
+        return self._read(row, flat, layout, self.is_table)
 
     def is_flat(self, item: Mapping[str, Any], layout: Layout) -> bool:
         """Whether its words are found by the names of its keys, and not by the marks of a client's own form."""
@@ -106,9 +106,10 @@ class ItemReader:
         if names.keys().isdisjoint(("text", "user", "bot")):
             return False
         if "role" in names and names["role"] != "type":
-            return self._is_table or not (names["role"] in ("role", "sender", "from") and has_body(item))
+            return self.is_table or not (names["role"] in ("role", "sender", "from") and has_body(item))
         if "bot" in names:
-            return True
+            kind = item.get("type")
+            return not isinstance(kind, str) or ("user" in names and not is_tool_type(kind))
         is_rasa = isinstance(item.get("event"), str)
         if is_rasa or any(mark in item for mark in _OWN_FORM_MARKS) or wrapped(item):
             return False

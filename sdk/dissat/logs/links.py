@@ -31,7 +31,7 @@ def _spoken(messages: Sequence[LoggedMessage]) -> list[int]:
 
 
 def _tail(snapshot: Snapshot, marks: Sequence[int]) -> int:
-    return hash((snapshot.id if snapshot.id_kind == "person" else None, *marks))
+    return hash(("tail", snapshot.id if snapshot.id_kind == "person" else None, *marks))
 
 
 def request_of(snapshot: Snapshot) -> int:
@@ -48,10 +48,13 @@ class Links:
             "create index by_digest on ends (digest, continued_by, n); create index by_call on ends (n)"
         )
 
-    def add(self, number: int, snapshot: Snapshot) -> None:
-        marks = _spoken(snapshot.messages)
-        digests = {_prefixes(snapshot)[-1][0], hash(("asked", request_of(snapshot)))}
-        digests |= {_tail(snapshot, marks[-width:]) for width in _WIDTHS if width <= len(marks)}
+    def add(self, number: int, snapshot: Snapshot, is_call: bool) -> None:
+        """What may be a whole conversation is continued only by a record that repeats all of it."""
+        digests = {_prefixes(snapshot)[-1][0]}
+        if is_call:
+            marks = _spoken(snapshot.messages)
+            digests.add(hash(("asked", request_of(snapshot))))
+            digests |= {_tail(snapshot, marks[-width:]) for width in _WIDTHS if width <= len(marks)}
         if snapshot.response_id:
             digests.add(hash(("response", snapshot.response_id)))
         self._store.executemany("insert into ends values (?, ?, 0)", ((digest, number) for digest in digests))

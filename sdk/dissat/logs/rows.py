@@ -137,7 +137,7 @@ def _in_order(rows: list[_Stored], newest_first: bool) -> list[list[_Stored]]:
 
 def _parted_at_restarts(rows: list[_Stored]) -> list[list[_Stored]]:
     parts: list[list[_Stored]] = [[]]
-    lowest, seen = rows[0].turn, set()
+    lowest, seen = rows[0].turn, set[tuple[int | None, str]]()
     for (turn, speaker), run in groupby(rows, lambda row: (row.turn, row.speaker)):
         if turn == lowest and (turn, speaker) in seen and (parts[-1][-1].turn or 0) > (turn or 0):
             parts.append([])

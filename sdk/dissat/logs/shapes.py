@@ -20,7 +20,7 @@ from dissat.reading.objects import field, has_body, listed
 from dissat.reading.parser import is_pair
 
 # Columns that may hold JSON in place of text.
-DATA_COLUMNS = frozenset(
+_DATA_COLUMNS = frozenset(
     (
         *MESSAGE_LISTS,
         "request",
@@ -71,9 +71,16 @@ class RecordReader:
                 raise InputError(f'there is no key "{own}" among {", ".join(map(str, record))}')
             others = {key: value for key, value in record.items() if key not in (own, *MESSAGE_LISTS)}
             record = others | {"messages": record[own]}
-        if DATA_COLUMNS.isdisjoint(record):
+        names = self._fields.layout(tuple(record)).names
+        if "bot" in names and "role" not in names:
+            sent = decoded(record.get(names.get("user", "")))
+            if listed(sent) and field(sent[0], "role"):  # The user's column holds the whole history.
+                record = {**record, "input": sent, "response": record[names["bot"]]}
+            elif "bot" in self._fields.own and holds_messages(record):
+                record = {**record, "response": record[names["bot"]]}
+        if _DATA_COLUMNS.isdisjoint(record):
             return record
-        return {key: decoded(value) if key in DATA_COLUMNS else value for key, value in record.items()}
+        return {key: decoded(value) if key in _DATA_COLUMNS else value for key, value in record.items()}
 
     def _may_be_a_call(self, record: Mapping[str, Any]) -> bool:
         return self._fields.own.keys().isdisjoint(("text", "role")) and not export_of(record)
@@ -83,8 +90,11 @@ class RecordReader:
             return False
         if holds_messages({key: value for key, value in record.items() if key not in _VAGUE_LISTS}):
             return True
-        names = self._fields.layout(_scalar_keys(record)).names.keys()
-        return not ({"user", "bot"} <= names or {"role", "text"} <= names)
+        return not self._has_words(_scalar_keys(record))
+
+    def _has_words(self, keys: tuple[str, ...]) -> bool:
+        names = self._fields.layout(keys).names.keys()
+        return {"user", "bot"} <= names or {"role", "text"} <= names
 
     def _wrapped_in(self, record: Any) -> list[tuple[str | None, Any]] | None:
         """Where the record only wraps others: in a list, or by id."""
@@ -97,7 +107,7 @@ class RecordReader:
                 return [(None, item) for item in items]
         if holds_messages(record) or has_body(record):
             return None
-        if {"user", "bot"} <= self._fields.layout(tuple(record)).names.keys():
+        if self._has_words(tuple(record)):
             return None
         if keys := [key for key in WRAPPERS if isinstance(record.get(key), list)]:
             trace = [record["trace"]] if isinstance(record.get("trace"), Mapping) else []  # Langfuse's download.
@@ -171,10 +181,18 @@ class RecordReader:
             return LeftOut(messages[0].message.text)
         name = id_in(flat, layout)
         if names.get("conversation") == "call_id" and any(each.message.call_id == name for each in messages):
-            name, layout = None, layout._replace(id_kind="record")  # A tool's call, and not a phone's.
+            # It is of a tool's call, and not of a phone's.
+            flat, layout = self._items.layout({key: v for key, v in record.items() if key != "call_id"}, is_row=True)
+            name, names = id_in(flat, layout), layout.names
         is_flat = self._items.is_flat(record, layout)
         if name is None and "conversation" in names and layout.id_kind == "conversation" and is_flat:
-            raise InputError(f'"{names["conversation"]}" is empty, so this belongs to no conversation')
+            if "bot" in names and not self._items.is_table:  # A trace outside any session.
+                self._items.note("an exchange a row", layout)
+                return Snapshot(None, messages)
+            raise InputError(
+                f'"{names["conversation"]}" is empty, so this belongs to no conversation; fill it in, or name '
+                "another id with --column conversation=NAME"
+            )
         if is_flat and names.keys().isdisjoint(("role", "bot")):
             self._items.note("users' words alone", layout)
             return Snapshot(name, messages)  # As rows they would be joined into one turn.
@@ -215,6 +233,8 @@ class RecordReader:
         reply = self._items.reply(response, self._history)
         if any(each.message.kind == "user" for each in reply):  # A graph's state, which repeats the history.
             history, reply, only_new = reply[: _asked(reply)], reply[_asked(reply) :], False
+        if reply and [each.message for each in history[-len(reply) :]] == [each.message for each in reply]:
+            history = history[: -len(reply)]  # It was logged after the reply had been added.
         ended = self._items.details({"time": call.ended}, {"time": "time"}).time
         of_user, of_bot = self._items.shared_out(details)
         previous = str(field(call.request, "previous_response_id") or "")

@@ -24,7 +24,8 @@ class Snapshots:
         self._store, self._leave_out = store, leave_out
         self._table = table = f"snapshots_{next(_TABLES)}"
         store.executescript(
-            f"create table {table} (n integer primary key, key, weak, trace, time, size, has_history, request, joined);"
+            f"create table {table} (n integer primary key, key, weak, trace, time, size, has_history, request, "
+            "joined integer);"
             f"create table {table}_bodies (n integer primary key, body);"
             f"create table {table}_given (key primary key, length, digest)"
         )
@@ -70,7 +71,7 @@ class Snapshots:
         """Of a file of whole conversations, those so far, so that the first results need not wait for its end."""
         if self.waiting == _ENOUGH_TO_TELL and not self._all_are_requests:
             [(repeats,)] = self._run("select count(key) > count(distinct key) from @")
-            if not repeats:
+            if not repeats and not self._link(are_calls=False):
                 self._gave_early = True
                 yield from self._joined()
 
@@ -83,7 +84,7 @@ class Snapshots:
             self._run(
                 "update @ set key = null where weak and key in (select key from @ group by key having count(*) = 1)"
             )
-        if are_calls or self._all_are_requests:
+        if not self._gave_early:
             self._link(are_calls)
         yield from self._joined()
         self._run("delete from @_given")
@@ -105,21 +106,28 @@ class Snapshots:
                     self._put(number, kept[number]._replace(id=step.id or name))
         self._run("drop index @_by_trace")
 
-    def _link(self, are_calls: bool) -> None:
-        links = Links(self._store)
+    def _link(self, are_calls: bool) -> bool:
+        """Group the records that have no id. False if none continues another."""
+        links, are_requests = Links(self._store), are_calls or self._all_are_requests
         self._run("update @ set joined = n where key is null")
         self._run("create index @_by_group on @ (joined)")
         for (number,) in self._each("select n from @ where key is null"):
-            links.add(number, self._get(number))
+            links.add(number, self._get(number), are_requests)
         for (number,) in self._each("select n from @ where key is null order by size, time, n"):
             self._join(number, links.by_beginning(number, self._get(number)))
+        # One whole conversation may begin with all of a short one by chance. A second step of growth is no chance.
+        grown = "" if are_requests else "group by joined having count(*) > 1 and min(size) < max(size)"
+        are_linked = self._run(f"select 1 from @ where joined != n {grown}").fetchone() is not None
+        if not are_linked:
+            self._run("update @ set joined = n where key is null")
         # A history that slides began by growing. With no sign of that, these may be any conversations.
-        if are_calls or self._run("select 1 from @ where joined != n").fetchone():
+        if are_calls or (are_requests and are_linked):
             for (number,) in self._each("select n from @ where joined = n and size > 1 order by time, n"):
                 self._join(number, links.by_end(number, self._get(number)))
         if are_calls:
             self._join_first_tries()
         self._run("drop index @_by_group")
+        return are_linked
 
     def _join(self, number: int, earlier: int | None) -> None:
         if earlier is not None:
@@ -129,7 +137,8 @@ class Snapshots:
     def _join_first_tries(self) -> None:
         """An opening that is sent twice in a row and continued once was regenerated, unless it is a mere greeting."""
         for number, following in self._each(
-            "select a.n first_try, b.n from @ a join @ b on b.n = a.n + 1 where a.joined = a.n and b.joined = b.n "
+            "select a.n first_try, b.n from @ a join @ b on b.n = a.n + 1 "
+            "where a.joined = a.n and b.joined = b.n "
             "and a.request = b.request and not a.has_history and abs(coalesce(b.time - a.time, 0)) < 120 "
             "and not exists (select 1 from @ where joined = a.n and n != a.n) "
             "and exists (select 1 from @ where joined = b.n and n != b.n)"

@@ -15,7 +15,7 @@ from dissat.logs.formats import Options, Records, records_in
 from dissat.logs.frames import frame_rows, plain_row
 from dissat.logs.tally import OTHER_FILES, OWN_OUTPUT, Tally
 from dissat.reading.objects import field, first, is_frame, listed
-from dissat.reading.records import located, name_of, opened_bytes, parse, readable, seekable, unzipped
+from dissat.reading.records import located, name_of, opened_bytes, parse, seekable, unzipped
 from dissat.reading.roles import USUAL_ROLES
 
 _Opener = Callable[[], AbstractContextManager[BufferedReader]]
@@ -51,21 +51,8 @@ def sources_of(paths: list[Path], options: Options, tally: Tally) -> Iterator[So
                 votes = (
                     _votes(partial(opened_bytes, feedback), str(feedback)) if feedback and feedback.is_file() else {}
                 )
-                yield _source(raw, name_of(path), options)._replace(continues=path != files[0], votes=votes)
-
-
-def _source(raw: BufferedReader, name: str, options: Options) -> Source:
-    with readable(name), located(name):
-        form, records = records_in(raw, name, options)
-    return Source(name, form, _named(records, name))
-
-
-def _named(records: Records, name: str) -> Records:
-    with readable(name):
-        try:
-            yield from records
-        except InputError as error:
-            raise type(error)(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None
+                with records_in(raw, name_of(path), options) as (form, records):
+                    yield Source(name_of(path), form, records, path != files[0], votes)
 
 
 def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> Iterator[Source]:
@@ -75,12 +62,12 @@ def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> 
     def unzipping() -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:  # The last two: a password, a method.
-            raise InputError(f"cannot be unzipped: {error}") from None
+        except (zipfile.BadZipFile, RuntimeError) as error:  # The second is for a password or an unknown method.
+            raise InputError(f"{name}: cannot be unzipped: {error}") from None
 
     @contextmanager
     def opened_member(path: PurePosixPath) -> Iterator[BufferedReader]:
-        with located(name), unzipping():
+        with unzipping():
             member = unzipped(archive.open(members[path]))
         with member:
             yield member
@@ -90,7 +77,7 @@ def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> 
             yield from records
 
     with seekable(raw) as file:
-        with located(name), unzipping():
+        with unzipping():
             archive = zipfile.ZipFile(file)
         members = {PurePosixPath(info.filename): info for info in archive.infolist() if not info.is_dir()}
         paths = [path for path in members if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
@@ -105,10 +92,8 @@ def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> 
                     continue
                 feedback = path.with_name(FEEDBACK)
                 votes = _votes(partial(opened_member, feedback), f"{name}/{feedback}") if feedback in members else {}
-                with opened_member(path) as member:
-                    with unzipping():
-                        source = _source(member, f"{name}/{path}", options)
-                    yield source._replace(records=checked(source.records), continues=path != files[0], votes=votes)
+                with unzipping(), opened_member(path) as member, records_in(member, f"{name}/{path}", options) as found:
+                    yield Source(f"{name}/{path}", found[0], checked(found[1]), path != files[0], votes)
 
 
 def _votes(opener: _Opener, name: str) -> dict[tuple[str, str], str]:
@@ -124,8 +109,8 @@ def _votes(opener: _Opener, name: str) -> dict[tuple[str, str], str]:
 def holds_own_output(opener: _Opener) -> bool:
     """By its first record: results of `label`, `monitor`, `rank` or `report`, a label set, or another saved file."""
     record = None
-    with suppress(DissatError, OSError, UnicodeError), opener() as raw:
-        form, records = records_in(raw, "", Options(Fields(), USUAL_ROLES, encoding="utf-8"))
+    usual = Options(Fields(), USUAL_ROLES, encoding="utf-8")
+    with suppress(DissatError, OSError), opener() as raw, records_in(raw, "", usual) as (form, records):
         record = None if form == "transcript" else next(records, (0, None))[1]
     if not isinstance(record, Mapping):
         return False

@@ -120,14 +120,15 @@ def _find(strands: Sequence[_Strand], snapshot: Snapshot, stateless: bool) -> tu
         if snapshot.previous_id and snapshot.previous_id in strand.ends:
             return strand, min(strand.ends[snapshot.previous_id], len(strand.messages)), 0
     places = [i for i, each in enumerate(snapshot.messages[: snapshot.asked]) if is_spoken(each.message)]
-    if strands and (stateless or snapshot.only_new or (snapshot.asked and not places)):
-        return strands[0], len(strands[0].messages), 0
     marks = [mark_of(snapshot.messages[i].message) for i in places]
+    if strands and (stateless or snapshot.only_new or (snapshot.asked and not places)):
+        begins_with_the_last_reply = len(marks) > 1 and marks[:1] == strands[0].marks[-1:]
+        return strands[0], len(strands[0].messages), places[0] + 1 if begins_with_the_last_reply else 0
     found = [(*_overlap(strand.marks, marks), strand) for strand in strands]
-    ours, theirs, strand = max(found, key=lambda each: each[1], default=(0, 0, None))
-    if strand is None or not theirs:
+    ours, theirs, best = max(found, key=lambda each: each[1], default=(0, 0, None))
+    if best is None or not theirs:
         return None, 0, 0
-    return strand, strand.places[ours - 1] + 1, places[theirs - 1] + 1
+    return best, best.places[ours - 1] + 1, places[theirs - 1] + 1
 
 
 def _overlap(known: list[int], history: list[int]) -> tuple[int, int]:

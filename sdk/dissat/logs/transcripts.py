@@ -14,10 +14,13 @@ from dissat.reading.roles import Roles
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d)?"
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+# Phones put marks of writing direction around names and times.
+_UNSEEN = r"[\s\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]{0,8}"
 _SPOKEN = re.compile(
-    r"[\s\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]{0,8}"
-    rf"(?:[\[(](?P<time>\d[^\])]{{3,39}})[\])] ?|(?P<bare>(?:{_DATE},?[ T])?{_CLOCK})\s(?:[-|] )?)?"
-    r"\*{0,2}(?P<role>[^\W\d][\w ]{0,29}?) ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
+    _UNSEEN
+    + rf"(?:[\[(](?P<time>\d[^\])]{{3,39}})[\])] ?|(?P<bare>(?:{_DATE},?[ T])?{_CLOCK})\s(?:[-|] )?)?"
+    + _UNSEEN
+    + r"\*{0,2}(?P<role>[^\W\d][\w ]{0,29}?) ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
 )
 _TITLE = r"(?:conversation|chat|dialog(?:ue)?|session|call|transcript)"
 _RULE = re.compile(
@@ -25,7 +28,8 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 # Names of roles that are also things which a user may list, as in "System: Windows 11".
-_EVERYDAY_WORDS = ("system", "developer", "function")
+_ALSO_LISTED = ("agent", "customer", "ai", "gpt")
+_ALSO_LISTED_AND_UNSPOKEN = ("system", "developer", "function")
 
 
 class Speech(NamedTuple):
@@ -130,9 +134,9 @@ def _checked(speeches: list[Speech], roles: Roles) -> tuple[int, list[Speech] | 
         name, again = speech.role.casefold(), after is not None and sides[i + 1] == sides[i]
         # As in "Agent: Smith" at the end of the user's words, before the bot answers under its usual name.
         is_odd = after is not None and again and before not in (None, sides[i]) and after.role.casefold() != name
-        if is_odd and sides[i] in ("user", "bot") and not roles.is_own(name):
+        if is_odd and name in _ALSO_LISTED and not roles.is_own(name):
             return speech.line, _unclear(speech.role)
-        if name in _EVERYDAY_WORDS and before == "user" and has_bot and not roles.is_own(name):
+        if name in _ALSO_LISTED_AND_UNSPOKEN and before == "user" and has_bot and not roles.is_own(name):
             return speech.line, _unclear(speech.role)
         for offset, line in enumerate(speech.text[1:], 1):
             found = _SPOKEN.match(line)

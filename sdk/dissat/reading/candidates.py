@@ -97,9 +97,7 @@ def read_reply(reply: Any, depth: int = 0) -> list[Message]:
     """What the bot said and did in one reply. Of a response with several choices, the first is read."""
     if depth > MAX_NESTING:
         raise LimitError(f"the reply is nested more than {MAX_NESTING} deep (MAX_NESTING)")
-    if isinstance(reply, tuple) and is_pair(reply):
-        return read_parts(reply[1], "bot")
-    if isinstance(reply, list) and is_pair(reply) and reply[0].casefold() in ("assistant", "bot", "ai", "user"):
+    if is_pair(reply):
         return read_parts(reply[1], "bot")
     if reply is None or isinstance(reply, str | list):  # A message's content, passed without the message.
         return read_parts(reply, "bot")

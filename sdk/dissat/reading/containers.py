@@ -16,7 +16,10 @@ MESSAGE_LISTS = (
     "input", "items", "steps", "traj",
 )  # fmt: skip
 # Beside a history, the user's newest message.
-NEWEST = ("message", "input", "prompt", "query", "question", "user_input", "user_message", "instruction")
+_NEWEST = (
+    "message", "input", "prompt", "query", "question", "user_input", "user_message", "user_query", "new_message",
+    "utterance", "text", "instruction",
+)  # fmt: skip
 _PROMPTS = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
 # The Agents SDK's result, Pydantic AI's, Pipecat's context, LlamaIndex's memory and Gemini's chat.
 _HISTORY_METHODS = ("to_input_list", "all_messages", "get_messages", "get_all", "get_history")
@@ -75,7 +78,9 @@ def _key_of_messages(item: Keyed) -> str | None:
         value = present[name]
         if isinstance(value, list | tuple):
             return 0 if value else 3
-        return 2 if isinstance(value, str) else 4 if isinstance(value, int | float) else 1
+        if isinstance(value, str):  # Beside an empty list of messages, "conversation" is their id.
+            return 2 if name in ("input", "contents") else 4
+        return 5 if isinstance(value, int | float) else 1
 
     return min(present, key=standing, default=None)
 
@@ -89,7 +94,7 @@ def _with_newest(item: Keyed, key: str) -> Any:
     messages = item.get(key)
     if key not in ("history", "chat_history") or not isinstance(messages, list | tuple):
         return messages
-    newest = next((value for name in NEWEST if (value := item.get(name))), None)
+    newest = next((value for name in _NEWEST if (value := item.get(name))), None)
     if newest is None:
         return messages
     if isinstance(newest, str) and not (messages and isinstance(messages[-1], str)):

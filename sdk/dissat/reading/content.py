@@ -92,6 +92,10 @@ def _read_untyped(item: Keyed, speaker: Speaker, depth: int) -> list[Message]:
     return []
 
 
+def is_tool_type(kind: str) -> bool:
+    return kind.endswith(_CALL_TYPES) or kind.endswith(_RESULT_TYPES)
+
+
 def read_tool_item(item: Keyed, kind: str) -> list[Message]:
     """The call, the result or both that an item of this type holds; nothing if it is of another type."""
     if kind.endswith(_RESULT_TYPES):

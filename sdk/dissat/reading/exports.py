@@ -31,7 +31,8 @@ def export_of(record: Keyed) -> Export | None:
         return Export("Open WebUI export", _open_webui)
     if "conversation_parts" in record or (record.get("type") == "conversation" and "source" in record):
         return Export("Intercom conversation", _intercom)
-    if "requester_id" in record or ("comments" in record and ("requester" in record or "ticket" in record)):
+    has_requester = "requester_id" in record or "requester" in record or "ticket" in record
+    if has_requester and (isinstance(record.get("comments"), list) or ("description" in record and "via" in record)):
         return Export("Zendesk ticket", _zendesk)
     return None
 

@@ -14,8 +14,8 @@ from dissat.reading.roles import Roles, Speaker
 _ROLE_FIELDS = ("role", "from", "speaker", "sender")
 # A choice or an agent's log line, LangChain's two saved forms, the Agents SDK's items, and Codex's log lines.
 _WRAPPERS = ("message", "data", "kwargs", "raw_item", "payload")
-# Claude Code's marks on what its user never typed or saw.
-_HIDDEN = ("isMeta", "isSidechain", "isCompactSummary")
+# Marks on what the user never typed or saw. The first three are Claude Code's.
+_HIDDEN = ("isMeta", "isSidechain", "isCompactSummary", "is_meta", "hidden")
 _UNSPOKEN_TYPES = ("reasoning", "thought", "thinking", "compaction", "summary", "remove", "progress", "program")
 _ATTACHMENTS = ("attachments", "files", "images")
 _FINAL = ("is_final", "isFinal", "final")
@@ -30,8 +30,8 @@ def read_message(message: Any, roles: Roles) -> list[Message]:
     Raises:
         InputError: It has no role, a role that is not known, or no content.
     """
-    if type(message) is dict and len(message) == 2:  # By far the commonest form, so it skips the search for marks.
-        role, text = message.get("role"), message.get("content")
+    if type(message) in (dict, tuple) and len(message) == 2:  # The commonest forms skip the search for marks.
+        role, text = (message.get("role"), message.get("content")) if type(message) is dict else message
         if type(role) is str and type(text) is str:
             speaker = roles.speaker(role)
             return [Message(speaker, users_words(text) if speaker == "user" else text)]
@@ -57,14 +57,16 @@ def _read(message: Any, roles: Roles) -> list[Message]:
     if is_pair(message):
         return _said({"content": message[1]}, message[0], roles)
     item = keyed(message)
+    if True in map(item.get, _HIDDEN):
+        return [Message("ignored", "text hidden from the user")]
     role = _role(item)
     if role is None:
         if isinstance(item.get("event"), str):
-            return _rasa_event(item)
+            return _rasa_event(item, roles)
         if item.get("kind") in ("request", "response") and "parts" in item:
             return _pydantic_ai_message(item)
-        if any(item.get(mark) is True for mark in _HIDDEN):
-            return [Message("ignored", "text hidden from the user")]
+        if "llm" in item and "message" in item:  # Pipecat keeps one provider's thoughts so.
+            return [Message("ignored", "messages for one provider")]
     outer = item
     if role is None or not has_body(item):
         item = wrapped(item) or item
@@ -146,17 +148,17 @@ def _typed_item(item: Keyed, kind: str, roles: Roles) -> list[Message]:
     return [Message("ignored", f'items of type "{kind[:40]}"')]
 
 
-def _rasa_event(item: Keyed) -> list[Message]:
+def _rasa_event(item: Keyed, roles: Roles) -> list[Message]:
     event = item.get("event")
     if event in ("restart", "session_started"):
         return [Message("restart")]
-    if event not in ("user", "bot"):
+    if event not in roles and not item.get("text"):
         return [Message("ignored", f'events of type "{event[:40]}"')]
-    found = read_parts(item.get("text"), event)
+    found = read_parts(item.get("text"), speaker := roles.speaker(event))
     if event == "user" and found and found[0].text.startswith("/"):
         return [Message("ignored", "Rasa's /commands")]
     if not found and any(field(item.get("data"), name) for name in ("image", "attachment")):
-        return [Message(event, attached=True)]
+        return [Message(speaker, attached=True)]
     return found
 
 
