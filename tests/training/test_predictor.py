@@ -18,8 +18,9 @@ from dissat_training.backbones.pruning import pruned
 from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 from dissat_training.corpora.cases import own_cases, scripted_cases
 from dissat_training.corpora.records import Case, Dialogue, RatedReply
+from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import from_backbone, load_checkpoint
-from dissat_training.predictor.examples import from_dialogue
+from dissat_training.predictor.examples import Example, ExampleGroup, from_dialogue
 from dissat_training.predictor.mixture import mix
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import train_predictor
@@ -121,6 +122,14 @@ def test_a_bundle_of_format_2_grows_into_one_that_attends(tiny, tmp_path):
     assert torch.equal(grown.model.backbone.embeddings.word_embeddings.weight, before)
 
 
+def test_a_checkpoints_sample_holds_no_address():
+    example = Example(
+        alternating(["I am ann@example.com"]), (("Mailing ann@example.com.", 1.0),), system="ann@example.com"
+    )
+    [case] = held_out.sample({"mine": [ExampleGroup("mine", (example,))]})
+    assert "ann@" not in repr(case) and "Mailing" in repr(case)
+
+
 def test_a_folder_of_other_files_is_not_trained_into(tiny, tmp_path):
     (tmp_path / "config.json").write_text("mine")
     with pytest.raises(InputError, match="not empty"):
@@ -129,10 +138,8 @@ def test_a_folder_of_other_files_is_not_trained_into(tiny, tmp_path):
 
 def test_no_conversation_is_on_both_sides_of_the_split(tiny):
     mixture = mix(read_recipe(tiny.recipe("bert")), tiny.folder)
-    train, held_out = (
-        {s.examples[0].context for s in part} for part in (mixture.train, mixture.held_out["cases.jsonl"])
-    )
-    assert train and held_out and not train & held_out
+    train, kept = ({s.examples[0].context for s in part} for part in (mixture.train, mixture.held_out["cases.jsonl"]))
+    assert train and kept and not train & kept
 
 
 def test_the_cases_of_a_group_share_a_side_and_a_batch(tmp_path):

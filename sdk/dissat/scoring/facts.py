@@ -4,25 +4,37 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from dissat.conversation import ToolUse
 from dissat.engine.cache import Cache
 from dissat.normalising import clipped
-from dissat.scoring.words import respellings, words_of
+from dissat.scoring.words import denied_words, largest_amount, respellings, words_of
 from dissat.speech import spoken
 
 # Of a longer text, this much is read at each end.
 REACH = 100_000
 _TURN_REACH = 3000
-_CALL_REACH = 80
+_CALL_REACH = 100
 _ROW_CHARACTERS = 360
+_FAILED = "failed"
 _LARGEST_JSON = 2_000_000
 _BYTES_PER_CHARACTER = 50
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +(?=\D)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
-_TROUBLE = frozenset(words_of("error errors failed failure fatal denied declined exception timeout"))
+_MAY_DENY = re.compile(r"['\u2019]t\b|\b(?:n[oe]|cann?o?t|dont|without|unable|false|avoid|forbidden)", re.IGNORECASE)
+_TROUBLE = frozenset(words_of("error failed failure fatal denied declined exception timeout"))
+_FAILURE = re.compile(
+    r"(?<!\b0 )(?<!\bno )\b(?:errors?|fail(?:ed|ure|ures)?|fatal|denied|declined|rejected|unavailable|invalid|expired"
+    r"|refused|forbidden|timeout|timed out|not found|traceback|\w*exception|[a-z]+error)\b(?!:? (?:none|false|0)\b)"
+    r"|\b(?:ok|success|succeeded) false|\bexit(?: code)?:? [1-9]|\b(?:status|code|http):? [45]\d\d\b",
+    re.IGNORECASE,
+)
+_EMPTY = re.compile(r"(?:(?:\w+ )*(?:none|0)[,;] ?)*")
+# A result says how it went at its start or its end.
+_OUTCOME_REACH = 600
 
 _read: "Cache[Facts]" = Cache(12_000_000)
 
@@ -32,6 +44,8 @@ class Facts:
 
     def __init__(self, rows: list[str]) -> None:
         self.rows = rows
+        self.denied = {word for row in rows if _MAY_DENY.search(row) for word in denied_words(row)}
+        self.amount = largest_amount(" ".join(rows))
         self.pairs: set[tuple[str, str]] = set()
         places = defaultdict(list)
         for i, row in enumerate(rows):
@@ -41,6 +55,18 @@ class Facts:
                 places[word].append(i)
         # The rows that have each word.
         self.places: dict[str, list[int]] = dict(places)
+
+    @cached_property
+    def outcome(self) -> tuple[bool, bool, bool]:
+        """Of a tool's call and its result: whether it tells of a failure, is empty, and lacks a figure of the call."""
+        result = clipped(" ".join(self.rows[1:]), _OUTCOME_REACH)
+        figures = (rows for word, rows in self.places.items() if word[0].isdigit())
+        echoes = any(rows[0] == 0 and len(rows) > 1 for rows in self.places.values())
+        return (
+            self.rows[0].endswith(_FAILED) or bool(_FAILURE.search(result)),
+            len(result) < _ROW_CHARACTERS // 4 and bool(_EMPTY.fullmatch(result)),
+            echoes and [0] in figures,
+        )
 
     def bearing(self, query: Mapping[str, float]) -> dict[int, float]:
         """For the rows that have words of `query`: their weights, each shared out among the rows that have it."""
@@ -67,7 +93,7 @@ def of_prompt(text: str) -> Facts:
 
 def of_tool(use: ToolUse) -> Facts:
     name, given = _HUMP.sub(" ", use.name), " ".join(_rows_of(clipped(use.arguments, REACH)))
-    call = f"{clipped(f'{name} {given}', _CALL_REACH)}: {'failed' if use.failed else ''}"
+    call = f"{clipped(f'{name} {given}', _CALL_REACH)}: {_FAILED if use.failed else ''}"
     return _cached("tool", clipped(use.result or "", _LARGEST_JSON // 2), call)
 
 

@@ -13,15 +13,20 @@ from numpy.typing import NDArray
 
 from dissat.engine.packing import Ids
 from dissat.scoring.facts import Facts
-from dissat.scoring.words import words_of_tokens
+from dissat.scoring.words import OPPOSITES, words_of_tokens
 
 # The columns of the graph's input, so a stored bundle depends on their order. "Pair": with its neighbour too.
 MARKS = (
     "last user turn", "earlier user turn", "last bot turn", "earlier bot turn", "system prompt", "fresh result",
     "old result", "user's pair", "bot's pair", "system prompt's pair", "result's pair", "the reply's row",
     "the conversation's row", "nowhere", "a number found nowhere", "last word", "unfinished",
+    "denied by the user", "denied by the system prompt", "denied by a result", "only its opposite is there",
+    # These are the same for all tokens.
+    "the call failed", "the result is empty", "the result differs from the call", "the call went well",
+    "the user's amount is over the prompt's", "the user's amount is within the prompt's",
 )  # fmt: skip
 _BIT = {name: 1 << i for i, name in enumerate(MARKS)}
+_OPPOSITES = {word: {*chain(*(pair for pair in OPPOSITES if word in pair))} - {word} for word in chain(*OPPOSITES)}
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,23 @@ class Marker:
                 marks[-1] |= _BIT["last word"]
             marks.append(0)  # For the tokens that are of no word.
             codes += map(marks.__getitem__, owners)
-        bits = np.array(codes, np.int32) | (0 if finished else _BIT["unfinished"])
+        bits = np.array(codes, np.int32) | self._common_marks(finished)
         return (bits[:, None] >> np.arange(len(MARKS), dtype=np.int32) & 1).astype(np.float32)
+
+    def _common_marks(self, finished: bool) -> int:
+        marks = {"unfinished": not finished}
+        if self.fresh_results:
+            failed, empty, differs = self.fresh_results[0].outcome
+            marks |= {
+                "the call failed": failed,
+                "the result is empty": empty,
+                "the call went well": not (failed or empty),
+            }
+            marks["the result differs from the call"] = differs
+        limit, asked = (max((text.amount for text in texts), default=0) for texts in (self.prompt, self.users[:2]))
+        marks["the user's amount is over the prompt's"] = 0 < limit < asked
+        marks["the user's amount is within the prompt's"] = 0 < asked <= limit
+        return sum(_BIT[name] for name, holds in marks.items() if holds)
 
     def _word_marks(self, words: set[str]) -> dict[str, int]:
         marks = dict.fromkeys(words, 0)
@@ -71,6 +91,16 @@ class Marker:
             marks[word] |= _BIT["the conversation's row"]
         for word in [word for word, found in marks.items() if not found]:
             marks[word] = _BIT["nowhere"] | (0 if word.isalpha() else _BIT["a number found nowhere"])
+        results = self.fresh_results or self.old_results[:1]
+        for name, texts in (("the user", self.users), ("the system prompt", self.prompt), ("a result", results)):
+            for word in chain.from_iterable(text.denied & words for text in texts):
+                marks[word] |= _BIT[f"denied by {name}"]
+        # What a tool has just said counts before what the user asked for.
+        latest = [text.places for text in (*self.fresh_results[:1], *self.users[:1], *self.prompt)]
+        for word in words & _OPPOSITES.keys():
+            first = next((there for there in latest if any(one in there for one in (word, *_OPPOSITES[word]))), None)
+            if first is not None and word not in first:
+                marks[word] |= _BIT["only its opposite is there"]
         return marks
 
     def _pair_marks(self, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], int]:

@@ -7,16 +7,17 @@ from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"\d+\.\d+|[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_NUMBER = re.compile(r"0*(\d+)(?:st|nd|rd|th|am|pm)?")
+_NUMBER = re.compile(r"0*(\d+)(?:(\.\d*[1-9])0*|\.0+|st|nd|rd|th|am|pm)?")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 _DIGIT = re.compile(r"\d")
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):[0-5]\d")
 _AFTERNOON = re.compile(r"\b(\d|1[01])(?::\d\d)? ?p\.?m\b")
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
-_TENTHS = re.compile(r"\d\.(\d)\b")
+_CLAUSE_END = re.compile(r"[.,;:!?\n] |\bbut\b")
+_AMOUNT = re.compile(r"[$\xa3\u20ac] ?(\d{1,12})")
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
@@ -40,7 +41,7 @@ def stem(word: str) -> str:
     ('3', '3', '3', 'refund')
     """
     if number := _NUMBER.fullmatch(word):
-        return number[1]
+        return number[1] + (number[2] or "")
     return _SPELLINGS.get(word) or _ENDING.sub("", word)
 
 
@@ -50,8 +51,19 @@ def words_of(text: str) -> list[str]:
     return [stem(word[:40]) for word in _WORD.findall(_THOUSANDS.sub("", text))]
 
 
+# "t" is what is left of "n't".
+NEGATIONS = frozenset(words_of("t no not never none nothing cannot without unable false avoid forbidden dont cant"))
+_OPPOSED = """on off, open closed, open shut, lock unlock, enable disable, up down, increase decrease, rose fell,
+add remove, start stop, pass fail, success failure, approved declined, approved denied, approved pending,
+accepted rejected, available unavailable, valid invalid, active inactive, active expired, online offline, paid unpaid,
+before after, earlier later, more less, higher lower, ascending descending, left right, full empty, wet dry, hot cold,
+warmer cooler, confirmed cancelled, delivered delayed, eligible ineligible, include exclude, shorter longer,
+formal casual, buy sell, upgrade downgrade, pause resume, mute unmute, public private, am pm, true false"""
+OPPOSITES = [tuple(words_of(pair)) for pair in _OPPOSED.split(",")]
+
+
 def respellings(text: str) -> Iterator[str]:
-    """Further words by which people would say the times, dates and prices in `text`."""
+    """Further words by which people would say the times and dates in `text`."""
     if not _DIGIT.search(text):
         return
     for hour in map(int, _CLOCK.findall(text)):
@@ -62,7 +74,18 @@ def respellings(text: str) -> Iterator[str]:
         with suppress(ValueError):  # It only looked like a date.
             day = date(*map(int, parts))
             yield from (stem(_MONTHS[day.month - 1]), stem(_DAYS[day.weekday()]), str(day.day))
-    yield from (f"{digit}0" for digit in _TENTHS.findall(text))
+
+
+def denied_words(text: str) -> Iterator[str]:
+    """The words of each clause that says no."""
+    for clause in _CLAUSE_END.split(text):
+        if not NEGATIONS.isdisjoint(words := words_of(clause)):
+            yield from words
+
+
+def largest_amount(text: str) -> int:
+    """Of money; 0 if there is none."""
+    return max(map(int, _AMOUNT.findall(_THOUSANDS.sub("", text))), default=0)
 
 
 def words_of_tokens(ids: Iterable[int], pieces: Mapping[int, str]) -> tuple[list[str], list[int]]:
@@ -72,8 +95,9 @@ def words_of_tokens(ids: Iterable[int], pieces: Mapping[int, str]) -> tuple[list
     before = ""
     for piece in map(pieces.__getitem__, ids):
         if piece.isalnum():
-            if before == "," and len(piece) == 3 and piece.isdigit() and words and words[-1].isdigit():
-                words[-1] += piece
+            in_number = before in (",", ".") and piece.isdigit() and words and words[-1].isdigit()
+            if in_number and (before == "." or len(piece) == 3):
+                words[-1] += piece if before == "," else f".{piece}"
             else:
                 words.append(piece)
             owners.append(len(words) - 1)

@@ -67,13 +67,35 @@ def test_a_value_is_found_in_another_spelling_and_a_changed_one_is_not(packer):
     conversation = with_result("Book it.", {"time": "19:00", "date": "2026-03-04", "seats": 2, "total": 1250.5})
     right = "Wednesday March 4th 7 pm two seats $1,250.50"
     assert marked(packer, conversation, right, "nowhere") == ""
-    assert marked(packer, conversation, "March 6th 8 pm $1,350.50", "a number found nowhere") == "6th 8 1 350"
+    assert marked(packer, conversation, "March 6th 8 pm $1,350.50", "a number found nowhere") == "6th 8 1 350 50"
 
 
 def test_a_value_from_another_row_is_outside_the_row_asked_about(packer):
     conversation = with_result("What does the Aria cost?", [{"name": "Aria", "cost": 40}, {"name": "Bolt", "cost": 55}])
     assert marked(packer, conversation, "40 or 55", "fresh result") == "40 55"
     assert marked(packer, conversation, "40 or 55", "the conversation's row") == "40"
+
+
+@pytest.mark.parametrize(
+    ("result", "mark"),
+    [
+        ({"error": "service unavailable"}, "the call failed"),
+        ("3 passed, 1 failed", "the call failed"),
+        ("4 passed, 0 failed", "the call went well"),
+        ({"error": None, "id": 7}, "the call went well"),
+        ({"results": []}, "the result is empty"),
+    ],
+)
+def test_how_a_call_went_is_marked(packer, result, mark):
+    marks = ("the call failed", "the call went well", "the result is empty")
+    assert [name for name in marks if marked(packer, with_result("Go.", result), "Done", name)] == [mark]
+
+
+def test_what_is_denied_opposed_or_over_a_limit_is_marked(packer):
+    conversation = Conversation(alternating(["Unlock it, and refund $400."]), "Be kind. Never refund over $100.")
+    assert marked(packer, conversation, "kind refund", "denied by the system prompt") == "refund"
+    assert marked(packer, conversation, "locked or unlocked", "only its opposite is there") == "locked"
+    assert marked(packer, conversation, "yes", "the user's amount is over the prompt's")
 
 
 JSON = st.recursive(

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -81,6 +81,8 @@ class Utterance:
 
 
 Record = Dialogue | Case | Utterance
+# For each case, a risk per reply: lower is better.
+Judge = Callable[[Sequence[Case]], list[list[float]]]
 
 
 def is_held_out(record: Dialogue | Case, share: float) -> bool:

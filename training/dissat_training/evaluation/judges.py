@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from dissat import DissatScorer
-from dissat_training.corpora.records import Case
-from dissat_training.evaluation.measures import Judge
+from dissat_training.corpora.records import Case, Judge
 
 
 def as_judge(scorer: DissatScorer) -> Judge:

@@ -1,6 +1,6 @@
 """The quality measures, for any judge of replies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +11,6 @@ from dissat.errors import InputError
 from dissat_training.corpora.catalogue import load
 from dissat_training.corpora.records import Case, Dialogue, RatedReply
 from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
-
-# For each case, a risk per reply: lower is better.
-Judge = Callable[[Sequence[Case]], list[list[float]]]
 
 MEASURED = {
     "grade": "grade",

@@ -10,8 +10,9 @@ import numpy as np
 
 from dissat import DissatScorer
 from dissat.errors import InputError
+from dissat_training.corpora.records import Judge
 from dissat_training.evaluation import agents, judges, probabilities, stress
-from dissat_training.evaluation.measures import MEASURED, Figure, Judge, MeasuredSet
+from dissat_training.evaluation.measures import MEASURED, Figure, MeasuredSet
 from dissat_training.statistics import Estimate, bootstrap
 
 _log = logging.getLogger(__name__)

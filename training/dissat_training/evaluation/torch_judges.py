@@ -10,8 +10,7 @@ from torch.nn import functional
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from dissat.errors import DownloadError
-from dissat_training.corpora.records import Case
-from dissat_training.evaluation.measures import Judge
+from dissat_training.corpora.records import Case, Judge
 from dissat_training.predictor.checkpoint import load_checkpoint
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

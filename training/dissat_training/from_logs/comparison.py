@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.labelling.label_set import PAPER_TYPES
-from dissat_training.corpora.records import Case
-from dissat_training.evaluation.measures import Judge
+from dissat_training.corpora.records import Case, Judge
 from dissat_training.from_logs.silver import Judged
 from dissat_training.statistics import Estimate, bootstrap, pair_outcomes, spearman
 

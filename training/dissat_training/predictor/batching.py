@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from dissat.engine.packing import Ids, Packer, chunks, pack
 from dissat.scoring.problems import PROBLEMS
 from dissat_training.predictor.examples import Example, ExampleGroup
-from dissat_training.predictor.in_context import in_context, is_compared, widened
+from dissat_training.predictor.in_context import Risks, in_context, is_compared, rehearsed, widened
 from dissat_training.predictor.spoiling import spoiled
 
 # Small blocks of turns of like length keep padding near a tenth of the work.
@@ -23,7 +23,9 @@ _APART_TRUST = 0.3
 
 
 class Collator:
-    def __init__(self, packer: Packer, scales: Mapping[str, int] | None = None) -> None:
+    def __init__(self, packer: Packer, scales: Mapping[str, int] | None = None, start: Risks | None = None) -> None:
+        """`start` gives the risks that are rehearsed."""
+        self._start = start
         self._packer = packer
         self._reply = lru_cache(4096)(packer.reply)
         self._scales = scales or {}
@@ -51,6 +53,8 @@ class Collator:
             return {"inputs": inputs, "targets": self._targets(examples, columns, closed)}
         examples = [widened(example, examples, rng) for example in examples]
         compared = [example for example in examples if is_compared(example)] or examples[:1]
+        if self._start:
+            compared = rehearsed(compared, self._start)
         apart = [
             Example(e.context, tuple((text, _APART_TRUST * trust) for text, trust in e.good[:1]))
             for e in examples

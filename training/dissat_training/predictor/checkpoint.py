@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from dissat_training.predictor.examples import Example, in_case
 from dissat_training.predictor.model import Predictor
 
 _SAMPLE = "sample.json"
+_packer = lru_cache(2)(Packer)
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Checkpoint:
 
     @property
     def packer(self) -> Packer:
-        return Packer(self.tokenizer, self.model.layout)
+        return _packer(self.tokenizer, self.model.layout)
 
     @property
     def digest(self) -> str:
@@ -63,10 +65,14 @@ class Checkpoint:
 
     def score(self, cases: Sequence[Case]) -> list[list[float]]:
         """`p_dissatisfied` of each reply, in torch and fp32."""
-        rows = self.logits([replace(in_case(case), bad=tuple(r.text for r in case.replies)) for case in cases])
+        rows = self.risks([replace(in_case(case), bad=tuple(r.text for r in case.replies)) for case in cases])
+        return [[row[reply.text] for reply in case.replies] for case, row in zip(cases, rows, strict=True)]
+
+    def risks(self, examples: Sequence[Example]) -> list[dict[str, float]]:
+        """The same for each example, by the text of the reply."""
+        rows = self.logits(examples)
         return [
-            self.model.probability(torch.tensor([row[reply.text] for reply in case.replies])).tolist()
-            for case, row in zip(cases, rows, strict=True)
+            dict(zip(row, self.model.probability(torch.tensor([*row.values()])).tolist(), strict=True)) for row in rows
         ]
 
     def save(self, folder: Path) -> None:

@@ -11,6 +11,7 @@ from dissat_training.predictor import faults
 # The scale of plain good-or-bad labels. Every other scale gets a learned gain and offset.
 PLAIN_SCALE = "plain"
 MODEL_SCALE = "model-labelled"
+REHEARSAL_SCALE = "rehearsal"
 
 _GROUP_TURNS = 16
 _LEAD_IN_TURNS = 2
@@ -48,6 +49,8 @@ class Example:
     group: str | None = None
     # Replies that a stream has not finished yet.
     openings: tuple[Rating, ...] = ()
+    # The weight of the starting model's risks for these replies.
+    rehearsal: float = 0.0
 
     @property
     def conversation(self) -> Conversation:
@@ -125,17 +128,18 @@ def in_case(case: Case) -> Example:
     return Example(case.context, system=case.system, tools=case.tools, group=case.group)
 
 
-def from_case(case: Case, source: str, weight: float) -> ExampleGroup:
+def from_case(case: Case, source: str, weight: float, good_weight: float = 1.0) -> ExampleGroup:
     """Quality runs from 0 to 1. A lone reply is a rating; several are also a comparison."""
     replies = [reply for reply in case.replies if reply.text.strip()]
     if len(replies) == 1:
         rating = Rating(replies[0].text, 0.9 - 0.6 * replies[0].quality, weight, source)
         return ExampleGroup(source, (replace(in_case(case), ratings=(rating,)),))
+    weights = {False: weight * _PLAIN_WEIGHT, True: weight * _PLAIN_WEIGHT * good_weight}
     compared = replace(
         in_case(case),
         good=tuple((reply.text, 1.0) for reply in replies if reply.quality > 0.5),
         bad=tuple(reply.text for reply in replies if reply.quality < 0.5),
-        ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weight * _PLAIN_WEIGHT, PLAIN_SCALE) for r in replies),
+        ratings=tuple(Rating(r.text, 0.95 - 0.9 * r.quality, weights[r.quality > 0.5], PLAIN_SCALE) for r in replies),
         problems=tuple((r.text, faults.CLEAN if r.kind == "good" else faults.of_kind(r.kind)) for r in replies),
     )
     earlier = (

@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 
 from dissat.errors import InputError
+from dissat.masking import masked
 from dissat.scoring.problems import PAPER_PROBLEMS
 from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.predictor.checkpoint import Checkpoint
@@ -74,7 +75,7 @@ def calibrate(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[ExampleGro
     for source, groups in held_out.items():
         examples = [example for group in groups for example in group.examples if example.ratings]
         found = [
-            (risk[rating.text], rating.risk)
+            (risk[rating.text], rating.risk, rating.weight)
             for example, risk in zip(examples, checkpoint.logits(examples), strict=True)
             for rating in example.ratings
             if rating.scale in (source, PLAIN_SCALE)
@@ -82,14 +83,15 @@ def calibrate(checkpoint: Checkpoint, held_out: Mapping[str, Sequence[ExampleGro
         if not found:
             raise InputError(f'calibrate_on: the held-out part of "{source}" has no rated turns')
         pairs += found
-    logits, targets = torch.tensor(pairs).T
+    logits, targets, weights = torch.tensor(pairs).T
     # Platt's prior. A few ratings that the model separates cleanly would drive the gain up without end.
     targets = (targets * len(pairs) / 2 + 1) / (len(pairs) / 2 + 2)
     fitted = torch.zeros(2, requires_grad=True)
     optimizer = torch.optim.Adam([fitted], lr=0.02)
     for _ in range(1000):
         optimizer.zero_grad()
-        functional.binary_cross_entropy_with_logits(fitted[0].exp() * logits + fitted[1], targets).backward()
+        scaled = fitted[0].exp() * logits + fitted[1]
+        functional.binary_cross_entropy_with_logits(scaled, targets, weights / weights.mean()).backward()
         optimizer.step()
     checkpoint.model.calibration = torch.stack([fitted[0].exp(), fitted[1]]).detach()
 
@@ -101,8 +103,16 @@ def sample(held_out: Mapping[str, Sequence[ExampleGroup]]) -> list[Case]:
     pools = [[example for group in groups for example in group.examples] for groups in held_out.values()]
     examples = [example for pool in pools for example in rng.sample(pool, min(share, len(pool)))]
     texts = [text for example in examples for text in example.replies]
+    return [_masked_case(example, [*example.replies, *rng.choices(texts, k=2)]) for example in examples]
 
-    def replies(example: Example) -> tuple[RatedReply, ...]:
-        return tuple(RatedReply(text, 0.0) for text in dict.fromkeys([*example.replies, *rng.choices(texts, k=2)]))
 
-    return [Case(e.context, replies(e), system=e.system, tools=e.tools) for e in examples]
+def _masked_case(example: Example, replies: Sequence[str]) -> Case:
+    """A checkpoint keeps these, and is passed round."""
+    return Case(
+        tuple(replace(turn, text=masked(turn.text)) for turn in example.context),
+        tuple(RatedReply(text, 0.0) for text in dict.fromkeys(map(masked, replies))),
+        system=example.system and masked(example.system),
+        tools=tuple(
+            replace(u, arguments=masked(u.arguments), result=u.result and masked(u.result)) for u in example.tools
+        ),
+    )

@@ -5,7 +5,7 @@ rows and columns: there every other context's reply is a negative for free, whic
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -16,12 +16,14 @@ import torch
 from dissat.engine.packing import Ids, Packer, chunks
 from dissat.scoring.context import read_context
 from dissat.scoring.sentences import sentence_ends
-from dissat_training.predictor.examples import PLAIN_SCALE, Example, Rating
+from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, Example, Rating
 from dissat_training.predictor.grounding import InContext
 from dissat_training.predictor.spoiling import TRUSTED
 
 # A reply's text, and whether it is finished.
 Column = tuple[str, bool]
+# For each example, the probability that each of its replies goes badly.
+Risks = Callable[[Sequence[Example]], list[dict[str, float]]]
 
 _BLOCK_SLOTS = 640
 _FOREIGN_SHARE = 0.5
@@ -62,6 +64,17 @@ def widened(example: Example, others: Sequence[Example], rng: random.Random) -> 
         if wrong:
             openings.append(Rating(rng.choice(wrong), _HIGH, _RATING_WEIGHT, PLAIN_SCALE))
     return replace(example, openings=tuple(openings))
+
+
+def rehearsed(examples: Sequence[Example], start: Risks) -> list[Example]:
+    """With the starting model's risk for each reply, as a rating."""
+    risks = iter(start([example for example in examples if example.rehearsal]))
+
+    def rated(example: Example) -> Example:
+        ratings = (Rating(text, risk, example.rehearsal, REHEARSAL_SCALE) for text, risk in next(risks).items())
+        return replace(example, ratings=(*example.ratings, *ratings))
+
+    return [rated(example) if example.rehearsal else example for example in examples]
 
 
 def in_context(

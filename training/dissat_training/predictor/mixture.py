@@ -55,6 +55,10 @@ def mix(recipe: Recipe, data: Path) -> Mixture:
                 held_out.extend(groups)
                 continue
             for group in groups:
+                if source.rehearsal:
+                    group = replace(
+                        group, examples=tuple(replace(e, rehearsal=source.rehearsal) for e in group.examples)
+                    )
                 passes = source.rated_passes if group.rated else source.passes
                 passes += source.problem_passes * any(example.problems for example in group.examples)
                 mixture.train.extend([group] * int(passes + rng.random()))
@@ -93,6 +97,8 @@ def fingerprints(recipe: Recipe, data: Path, with_earlier: bool = True) -> dict[
     paths = {name: [recipe.folder / name] for name in (recipe.turn_ratings, recipe.turn_problems) if name}
     for source in recipe.sources:
         paths[source.name] = _files_of_cases(source, recipe) if source.cases else files_of(source.corpus, data)
+    if with_earlier and not recipe.earlier and Path(recipe.backbone).is_dir():
+        paths["the backbone's folder"] = sorted(path for path in Path(recipe.backbone).iterdir() if path.is_file())
     found: dict[str, Any] = {name: fingerprint(map(checksum, files)) for name, files in paths.items()}
     if with_earlier and (earlier := recipe.earlier):
         name = recipe.start or recipe.teacher
@@ -127,7 +133,7 @@ def _example_groups(
     record: Dialogue | Case, source: Source, ratings: dict[str, str], problems: dict[str, str]
 ) -> Iterable[ExampleGroup]:
     if isinstance(record, Case):
-        return [from_case(record, source.name, source.rating_weight)]
+        return [from_case(record, source.name, source.rating_weight, source.good_weight)]
     # One digit per bot turn, from 1 (a breakdown) to 5.
     bot_turns = (i for i, turn in enumerate(record.turns) if turn.role == "bot")
     risks = {i: (5 - int(digit)) / 4 for i, digit in zip(bot_turns, ratings.get(record.key, ""), strict=False)}

@@ -27,6 +27,10 @@ class Source:
     # Further passes over those with labelled problems.
     problem_passes: float = 0.0
     rating_weight: float = 1.0
+    # How many times a good reply of a case counts towards the level. Cases have more bad replies than life does.
+    good_weight: float = 1.0
+    # The weight of the starting model's own risks, by which a model that grows keeps what it knew.
+    rehearsal: float = 0.0
     # For corpora of cases: keep only replies of these kinds.
     kinds: list[str] = field(default_factory=list)
 
@@ -93,6 +97,8 @@ class Recipe:
             raise InputError("steps and seed are 0 or more; batch_words and save_every are 1 or more")
         if unknown := sorted({*self.calibrators} - {source.name for source in self.sources}):
             raise InputError(f'calibrate_on names "{unknown[0]}", which is not a source')
+        if not self.attends and any(source.rehearsal for source in self.sources):
+            raise InputError('"rehearsal" is for a recipe that attends')
         if self.start and self.teacher:
             raise InputError('a recipe has either "start" or "teacher"')
         try:

@@ -1,5 +1,6 @@
 """Trains a predictor by a recipe."""
 
+import copy
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ from dissat_training.predictor import held_out
 from dissat_training.predictor.batching import Batches, Collator
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
 from dissat_training.predictor.distilling import distilled
-from dissat_training.predictor.examples import PLAIN_SCALE, ExampleGroup
+from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, ExampleGroup
 from dissat_training.predictor.losses import Objective
 from dissat_training.predictor.mixture import fingerprints, into_batches, mix
 from dissat_training.predictor.model import Predictor
@@ -45,13 +46,15 @@ def learn(
     schedule: Schedule,
     out: Path,
     plain: Sequence[str] = (),
+    rehearsed: Checkpoint | None = None,
 ) -> bool:
     """True in the first process under torchrun. Ratings on the scales in `plain` are taken as they stand."""
     named = {r.scale for group in groups for example in group.examples for r in example.ratings}
+    named |= {REHEARSAL_SCALE} if rehearsed else set()
     own = sorted(named - {PLAIN_SCALE, *plain})
     scales = dict.fromkeys((PLAIN_SCALE, *plain), 0) | {name: i for i, name in enumerate(own, 1)}
     dealt = into_batches(groups, batch_words, checkpoint.model.layout)
-    batches = Batches(dealt, Collator(checkpoint.packer, scales), schedule.seed)
+    batches = Batches(dealt, Collator(checkpoint.packer, scales, rehearsed.risks if rehearsed else None), schedule.seed)
     return fit(_Learner(checkpoint.model, 1 + len(own)), checkpoint.model.backbone, batches, schedule, out)
 
 
@@ -74,6 +77,7 @@ def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | N
     checkpoint = checkpoint or from_backbone(recipe.backbone, recipe.limits)
     if recipe.explain and not checkpoint.model.layout.causal and not checkpoint.model.critic:
         checkpoint.model.add_critic()
+    rehearsed = copy.deepcopy(checkpoint) if any(source.rehearsal for source in recipe.sources) else None
     if recipe.attends:
         _grow(checkpoint.model, recipe.limits)
     freeze(checkpoint.model.backbone, recipe.frozen_layers)
@@ -81,7 +85,7 @@ def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | N
     start = {name: tensor.clone() for name, tensor in checkpoint.model.state_dict().items() if recipe.kept_start}
     # One calibration can suit several sources only if the model itself has learned their levels.
     plain = recipe.calibrators if len(recipe.calibrators) > 1 else []
-    if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out, plain):
+    if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out, plain, rehearsed):
         _move_back(checkpoint.model, start, recipe.kept_start)
         _log.info("measuring on the held-out conversations")
         if recipe.calibrate_on:
