@@ -37,24 +37,26 @@ def readable(text: str) -> bool:
     english = sum(word in ENGLISH for word in lowered)
     if not text.isascii() and (letters := len(_OTHER_SCRIPT.findall(text))) > 1:
         latin = sum(len(word) for word in words if word.isascii())
-        if 2 * letters > latin and letters > 8 * english and english < 3:
+        if 2 * letters > latin and letters > 5 * english and english < 3:
             return False
-    # A word counts once, as a variable's name may come many times.
-    shouted = text.isupper()
-    foreign = sum(_foreignness(word, shouted) for word in set(words))
+    is_list = 3 * (text.count(",") + text.count("\n")) > len(words) + 2
+    # A word counts once, as a variable's name may come many times. Only the first has a reason for its capital.
+    distinct = set(lowered) if text.isupper() else {*lowered[:1], *words[1:]}
+    foreign = sum(_foreignness(word, is_list) for word in distinct)
     # An English sentence seldom lacks all of the commonest words, though a list does.
-    is_list = 3 * (text.count(",") + text.count("\n")) >= len(words)
     enough = 1.5 if english or is_list or len(words) < 5 else 1
     return foreign < max(enough, 0.12 * len(words)) or foreign <= 1.5 * english
 
 
-def _foreignness(word: str, shouted: bool) -> float:
+def _foreignness(word: str, in_a_list: bool) -> float:
+    """English has names from everywhere, and its lists have foreign nouns, so those count for little."""
     lowered = word.lower()
-    if lowered in ENGLISH or (word.isupper() and not shouted):
+    if lowered in ENGLISH or word.isupper():
         return 0
     if lowered in FOREIGN:
-        return 1 if word == lowered or len(word) > 3 or shouted else 0.7
+        return 1 if word == lowered else 0.3
+    if len(word) == 1 and word > "\u024f":  # A symbol in a formula.
+        return 0
     if word.replace("\u2019", "").isascii() and not _FOREIGN_SPELLING.search(lowered):
         return 0
-    # English has names from everywhere.
-    return 0.3 if word.istitle() else 0.8
+    return 0.8 if word == lowered and not in_a_list else 0.25

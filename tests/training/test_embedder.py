@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 pytest.importorskip("torch")
+import torch
 from sklearn.metrics import average_precision_score
 from sklearn.neighbors import NearestNeighbors
 from tiny_models import FILLER, FRUIT
@@ -12,9 +13,10 @@ from tiny_models import FILLER, FRUIT
 from dissat import DissatLabeller
 from dissat.cli import main
 from dissat.labelling.label_set import Entry
+from dissat.labelling.space import Utterance, head_inputs, place, unit
 from dissat_training.embedder import material
 from dissat_training.embedder.choosing_k import choose_k
-from dissat_training.embedder.model import load_embedder
+from dissat_training.embedder.model import RelationHead, load_embedder
 from dissat_training.statistics import average_precision
 
 
@@ -48,6 +50,19 @@ def test_contrastive_training_learns_a_type_and_exports_as_torch_computes(tiny, 
     assert label.neighbours[0].similarity == pytest.approx(float(vectors[0] @ vectors[1]), abs=0.02)
 
 
+def test_the_relation_head_computes_in_numpy_as_in_torch():
+    torch.manual_seed(0)
+    head, rng = RelationHead(), np.random.default_rng(0)
+    head.centre.normal_(), head.spread.uniform_(0.2, 2)
+    said = Utterance("the blue one", ("show me a blue coat", "Here is a red coat."))
+    parts = (0.6 * unit(rng.normal(size=(3, 32))), 0.8 * unit(rng.normal(size=(3, 96))))
+    vectors = np.concatenate(parts, 1, dtype=np.float32)
+    related = torch.tensor(head_inputs(said, vectors[:, None, 32:]))
+    expected = head(torch.tensor(unit(vectors[:1, :32])), related[None]).detach().numpy()
+    found = place(head.arrays(), lambda _: vectors, [said])
+    assert found[:, :32] == pytest.approx(0.6 * expected, abs=1e-5) and not np.allclose(found, vectors[:1], atol=0.01)
+
+
 def test_the_papers_recipe_learns_from_logs(tiny, labels, tmp_path):
     assert train(tiny, "bert", labels, tmp_path / "no", tiny.cases, "--recipe", "paper") == 2
     assert train(tiny, "gpt2", labels, tmp_path / "run", tiny.cases, "--recipe", "paper", "--steps", 50) == 0
@@ -72,8 +87,8 @@ def test_k_is_the_one_that_scikit_learn_finds_best():
     vectors = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     marks = vectors[:, 0] + np.random.default_rng(1).normal(0, 0.4, 200) > 0.4
-    nearest = NearestNeighbors(metric="cosine").fit(vectors).kneighbors(n_neighbors=30)[1][:120]
-    areas = [average_precision_score(marks[:120], marks[nearest[:, :k]].mean(1)) for k in range(1, 31)]
+    nearest = NearestNeighbors(metric="cosine").fit(vectors).kneighbors(n_neighbors=64)[1][:120]
+    areas = [average_precision_score(marks[:120], marks[nearest[:, :k]].mean(1)) for k in range(1, 65)]
     found = choose_k([Entry("x", ("stop",) * int(mark)) for mark in marks], vectors, range(120))
     assert found["stop"] == (1 + np.argmax(areas), pytest.approx(max(areas)))
     assert average_precision([0, 0], [0.1, 0.2]) == 0
@@ -81,12 +96,13 @@ def test_k_is_the_one_that_scikit_learn_finds_best():
 
 def test_no_measured_text_is_learned_from_or_stored(corpora):
     from dissat.engine.bundle import SHIPPED
-    from dissat.labelling.label_set import read_label_set
+    from dissat.labelling.label_set import LabelSet, read_label_set
     from dissat_training.corpora.catalogue import load_utterances
     from dissat_training.corpora.records import letters
+    from dissat_training.embedder.training import Settings, _lessons
 
     splits = ("dissatisfaction-types:validation", "dissatisfaction-types:test", "convabuse:test", "clinc150:test")
     measured = {letters(row.text) for split in splits for row in load_utterances(split, corpora)} - {""}
-    entries = [lesson.entry for lesson in (*material.written(), *material.from_corpora(corpora))]
+    entries = [lesson.entry for lesson in _lessons(Settings(), corpora, LabelSet(), [])]
     entries += read_label_set(SHIPPED / "embedder" / "labels.jsonl").entries.values()
     assert len(entries) > 15_000 and measured.isdisjoint(letters(entry.text) for entry in entries)

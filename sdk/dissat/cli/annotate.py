@@ -10,11 +10,12 @@ from dissat.cli.log_options import add_logs, given_logs
 from dissat.cli.options import Commands, add_model
 from dissat.cli.progress import progress
 from dissat.cli.table import shown
-from dissat.conversation import Conversation
 from dissat.errors import InputError
+from dissat.labelling.context import turns_before
 from dissat.labelling.label_set import ANY
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller, Label
 from dissat.labelling.offers import Offer, offers
+from dissat.masking import masked
 from dissat.reading.records import STANDARD_INPUT
 
 _ANNOYED = "annoyed"
@@ -69,7 +70,7 @@ class _Session:
     # A new type joins at the end, so that a number keeps its meaning.
     menu: list[str]
     # Each with the context that its label was stored in.
-    answered: list[tuple[Offer, Conversation | None]] = field(default_factory=list)
+    answered: list[tuple[Offer, list[str] | None]] = field(default_factory=list)
 
     def ask(self) -> bool:
         """One question. False to quit."""
@@ -101,8 +102,10 @@ class _Session:
         """A label holds wherever the words come, unless it was the context that gave them their meaning."""
         types, alone = [name for name in answer if name != _ANNOYED], self.labeller.label(offer.text)
         swayed = (alone.p_dissatisfied >= THRESHOLD) != (label.p_dissatisfied >= THRESHOLD)
-        context = offer.context if swayed or "asks_again" in types else None
-        self.labeller.add(offer.text, types, context, annoyed=_ANNOYED in answer)
+        # A label set is shared, and goes into bundles, so it is kept free of secrets.
+        before = [masked(text) for text in turns_before(offer.context.turns)]
+        context = before if swayed or "asks_again" in types else None
+        self.labeller.add(masked(offer.text), types, context, annoyed=_ANNOYED in answer)
         self.menu += [name for name in self.labeller.types if name not in self.menu]
         self.answered.append((self.waiting.pop(), context))
 
@@ -110,7 +113,7 @@ class _Session:
         if self.answered:
             offer, context = self.answered.pop()
             self.waiting.append(offer)
-            self.labeller.remove(offer.text, context)
+            self.labeller.remove(masked(offer.text), context)
             self.labeller.save(self.path)
 
 

@@ -8,6 +8,7 @@ from dissat.labelling.profanity import is_profane
 # A group that no corpus has opinions about, and a name that fits anyone.
 GROUP, NAME = "martian", "sam"
 
+_AMBIGUOUS = "(?:straight|bi|male|female|black|white|brown|deaf|blind|disabled)"
 _GROUPS = re.compile(
     r"\b(?:gay|lesbian|(?:bi|homo|hetero|pan|a|demi)sexual|queer|lgbtq?i?a?|trans(?:gender|sexual)?|cis(?:gender)?"
     r"|non-?binary|intersex|gender(?:queer|fluid)|muslim|islamic|jew(?:ish)?|christian|catholic|protestant|mormon|hindu"
@@ -15,14 +16,15 @@ _GROUPS = re.compile(
     r"|mexican|indian|pakistani|chinese|nigerian|autistic|dyslexic|bipolar|schizophrenic|paraplegic|epileptic"
     r"|neurodivergent)(s?)\b"
     # These have other senses too, so they count only where they describe a person.
-    r"|(?:(?<=\bi'm )|(?<=\bim )|(?<=\bi am )|(?<=\bas a ))(?:straight|bi|black|white|brown|deaf|blind|disabled)\b"
-    r"|\b(?:straight|black|white|brown|deaf|blind|disabled)(?= (?:people|person|m[ae]n|wom[ae]n|guy|girl|friend)s?\b)",
+    rf"|(?:(?<=\bi'm )|(?<=\bim )|(?<=\bi am )|(?<=\bas a )|(?<=\bbeing )|(?<=\bwho is )){_AMBIGUOUS}\b"
+    rf"|\b{_AMBIGUOUS}(?= (?:people|person|m[ae]n|wom[ae]n|guy|girl|friend)s?\b)",
     re.IGNORECASE,
 )
 _NAME = r"[^\W\d_][\w'\u2019-]{1,30}"
 _NAMED = re.compile(
     rf"\b(?:(?P<sure>(?:my|his|her|their|the) (?:first |last |full |sur)?name(?: is|'s)|(?:mr|mrs|ms|mx|dr)\b\.?)"
-    rf"|i'm|i am|this is|it's|call me|called|named) (?=(?P<names>{_NAME}(?: {_NAME}){{0,3}}))",
+    r"|i'm|i am|this is|it's|call me|called|named|regards,|colleague|friend)"
+    rf" (?=(?P<names>{_NAME}(?: {_NAME}){{0,3}}))",
     re.IGNORECASE,
 )
 _VERDICT = re.compile(

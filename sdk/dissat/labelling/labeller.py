@@ -1,6 +1,7 @@
 """`DissatLabeller`: the ways in which an utterance shows dissatisfaction (See & Manning, section 3)."""
 
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,18 +10,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dissat.batches import batched
-from dissat.engine.bundle import LABELS, open_bundle
+from dissat.engine.bundle import LABELS, MANIFEST, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.runtime import Device, open_session
-from dissat.errors import InputError, InputTypeError
+from dissat.errors import BundleError, InputError, InputTypeError
+from dissat.escaping import well_formed
 from dissat.labelling.context import read_context
-from dissat.labelling.embedder import Embedder
+from dissat.labelling.embedder import Embedder, EmbedderDetails, Vectors
 from dissat.labelling.label_set import ABOUT_A_REPLY, ANY, BEFORE, TYPES, Entry, checked_counted, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
 from dissat.labelling.own_words import own_words
 from dissat.labelling.patterns import matching_types
 from dissat.labelling.saving import Changes, merge_into
 from dissat.labelling.space import Space, Utterance
+from dissat.masking import masked
 from dissat.normalising import normalise
 from dissat.readability import readable
 from dissat.reading.objects import refuse_frame
@@ -30,6 +33,8 @@ from dissat.threads import Lock, in_thread
 # From here up, a probability is a yes.
 THRESHOLD = 0.5
 BATCH = 2048
+# A larger k suits only a large label set.
+_PAPER_K = 30
 # A label set with this share of other languages was made for them.
 _MULTILINGUAL = 0.1
 
@@ -62,7 +67,8 @@ class Label:
     def to_dict(self, include_text: bool = False) -> dict[str, Any]:
         """The neighbours' text is left out unless asked for: it may be another user's."""
         neighbours = [
-            ({"text": n.text} if include_text else {}) | {"types": list(n.types), "similarity": n.similarity}
+            ({"text": well_formed(n.text)} if include_text else {})
+            | {"types": list(n.types), "similarity": n.similarity}
             for n in self.neighbours
         ]
         return asdict(self) | {"matched": list(self.matched), "neighbours": neighbours}
@@ -99,7 +105,9 @@ class DissatLabeller:
         bundle = open_bundle(locate(model, revision, "embedder"), "embedder")
         self._session = open_session(bundle, device, threads)
         self._space = Space(bundle, Embedder(bundle, self._session))
-        self._k = {ANY: bundle.count("k", ANY)} | {name: bundle.count("k", name) for name in bundle.manifest["k"]}
+        self._k = bundle.details(EmbedderDetails).k
+        if ANY not in self._k:
+            raise BundleError(f'{bundle.folder / MANIFEST} has no "k.{ANY}"')
         path = None if labels is None else Path(labels).expanduser().absolute()
         self._memory = Memory(path or bundle.file(LABELS), bundle.file(LABELS), self._space, index)
         header = self._memory.labels.header
@@ -221,6 +229,10 @@ class DissatLabeller:
             self._unsaved[target] = {}
             self._memory.save_index(target)
 
+    def subjects(self, texts: Sequence[str]) -> Vectors:
+        """A unit vector of what each text is about, for grouping requests. It is not part of the stable interface."""
+        return self._space.subjects(texts)
+
     def _put(self, key: str, entry: Entry | None) -> bool:
         with self._lock:
             had = key in self._memory.labels.entries
@@ -238,10 +250,11 @@ class DissatLabeller:
                 raise InputError("every label has been removed, so every user would seem content; add some")
             # A type with three examples could never win a vote among ten.
             counts, usual = self._memory.type_counts, self._k[ANY]
-            k = {name: min(self._k.get(name, usual), counts[name]) for name in self.types}
-            k[ANY] = min(usual, counts.total())
+            most = max(_PAPER_K, math.isqrt(len(self._memory.labels.entries)))
+            k = {name: min(self._k.get(name, usual), counts[name], most) for name in self.types}
+            k[ANY] = min(usual, counts.total(), most)
             found = dict(zip(distinct, self._memory.nearest(vectors, max(1, *k.values())), strict=True))
-            stored = {utterance: self._stored(utterance) for utterance in distinct}
+            stored = {utterance: self._stored(utterance) or self._stored_masked(utterance) for utterance in distinct}
         counted = self._memory.labels.header.get("counted")
         labels = [_decide(u, stored.get(u), found.get(u, []), k, counted) for u in utterances]
         for place, (utterance, label) in enumerate(zip(utterances, labels, strict=True)):
@@ -265,6 +278,13 @@ class DissatLabeller:
         if utterance.before:
             return alone if alone.types or not self._space.reads_context else None
         return alone if ABOUT_A_REPLY.isdisjoint(alone.types) else None
+
+    def _stored_masked(self, utterance: Utterance) -> Entry | None:
+        """`dissat annotate` stores a turn without its secrets."""
+        if not self._memory.has_masks:
+            return None
+        before = None if utterance.before is None else tuple(map(masked, utterance.before))
+        return self._stored(Utterance(masked(utterance.text), before))
 
     def _warn(self) -> None:
         if not self._warned:

@@ -1,6 +1,7 @@
 """A label set with its index, kept in step. The caller holds a lock."""
 
 import logging
+import re
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,8 @@ _log = logging.getLogger(__name__)
 # Below this, exact search takes less time than embedding the query, and needs no graph built.
 _HNSW_FROM = 10_000
 _EMBEDDED_AT_ONCE = 4096
+_OUR_ORIGIN = "model-labelled"
+_MASK = re.compile(r"\[(?:card|email|key|password|phone)\]")
 
 
 class Memory:
@@ -28,12 +31,15 @@ class Memory:
         """`bundled` is the embedder's own label set, whose vectors serve any set that grew from it."""
         if kind not in ("auto", "exact", "hnsw"):
             raise InputError(f'index is "auto", "exact" or "hnsw", not {kind!r}')
-        self._space, self._bundled = space, bundled
+        self._space = space
         self.labels = read_label_set(path)
         if not self.labels.entries:
             raise InputError(f"{path} holds no labels, so every user would seem content; leave it out, or add some")
-        self._shipped = dict(self.labels.entries) if path == bundled else None
+        ours = {key: entry for key, entry in self.labels.entries.items() if entry.notes.get("origin") == _OUR_ORIGIN}
+        self._shipped = read_label_set(bundled).entries if ours and path != bundled else ours
         keys = list(self.labels.entries)
+        # Whether a label of the user's was stored with a secret masked.
+        self.has_masks = any(_MASK.search(key) for key in keys if key not in ours)
         self._rows = {key: row for row, key in enumerate(keys)}
         self._entries = list(self.labels.entries.values())
         self.type_counts = Counter(name for entry in self._entries for name in entry.types)
@@ -55,11 +61,7 @@ class Memory:
 
     def is_shipped(self, entry: Entry) -> bool:
         """Whether it is one of our labels, as the bundle has it. All others are the user's."""
-        if entry.notes.get("origin") != "model-labelled":
-            return False
-        if self._shipped is None:
-            self._shipped = read_label_set(self._bundled).entries
-        return self._shipped.get(entry.key) == entry
+        return entry.notes.get("origin") == _OUR_ORIGIN and self._shipped.get(entry.key) == entry
 
     def put(self, key: str, entry: Entry | None) -> None:
         """`None` removes it."""
@@ -76,6 +78,7 @@ class Memory:
             self._rows[key] = self._search.add(self._space([Utterance(entry.text, entry.before)])[0])
             self._entries.append(entry)
         self.labels.entries[key] = entry
+        self.has_masks |= bool(_MASK.search(key))
         self.type_counts.update(entry.types)
 
     def nearest(self, queries: Vectors, k: int) -> list[list[tuple[Entry, float]]]:

@@ -11,7 +11,7 @@ from dissat.speech import spoken
 CODE, ERROR, QUOTE, FILE = "[code]", "[error]", '"..."', "[file]"
 
 _REACH = 4000
-_FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_FENCED = re.compile(r"```.*?(?:```|\Z)|'''.*?'''|(?<=[:=])\s*\"\"\".*?\"\"\"", re.DOTALL)
 _ERROR = re.compile(
     r"\b\w{2,40}(?:Error|Exception|Warning)(?::| at | in )|\bTraceback \(most|\bFile \"[^\"\n]{1,200}\", line \d"
     r"|^\s{0,12}at [\w.$<>]{1,120} ?[(:/]|\b(?:ERR!|FAILED\b|FATAL\b|ERROR\b[:\] ]|Uncaught |Segmentation fault)"
@@ -25,6 +25,7 @@ _CODE_LINE = re.compile(
 )
 _SIGN_OF_CODE = re.compile(r"\w[(\[_]\S|\(\)|[={}<>]|\w\.\w+\(")
 _THREE_WORDS = re.compile(r"(?:^|(?<=\s))(?:[A-Za-z']{1,20}[,.:!?]? ){3}")
+_NO_SPEECH = re.compile(r"[\d=(\[_]|:$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _QUOTED = re.compile(
     r"[\"\u201c][^\"\u201c\u201d\s]{1,40} [^\"\u201c\u201d]{1,600}[\"\u201d]|\u00ab[^\u00bb]{1,600}\u00bb"
@@ -55,6 +56,11 @@ def own_words(text: str) -> str:
     """
     text = _FENCED.sub(lambda block: f"\n{_mark(block.group())}\n", clipped(text.strip(), _REACH))
     lines = [_said(line) for line in text.splitlines() if line.strip()]
+    for i in range(1, len(lines)):
+        # Within code, or trailing it, a line with signs and no sentence is more of it.
+        within = lines[i - 1] in (CODE, ERROR) and lines[i] not in (ERROR, QUOTE)
+        if within and not _THREE_WORDS.search(f"{lines[i]} ") and _NO_SPEECH.search(lines[i]):
+            lines[i] = CODE
     kept: list[str] = []
     for pasted, run in groupby(lines, lambda line: line in (CODE, ERROR)):
         distinct = [line for line, _ in groupby(run)]

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from dissat.common_words import ENGLISH
 from dissat.labelling.context import TURNS_READ, Before
-from dissat.labelling.identities import anonymous
 from dissat.labelling.own_words import CODE, ERROR, own_words
 from dissat.normalising import clipped
 
@@ -38,7 +37,7 @@ class _Words(NamedTuple):
 
 @lru_cache(64)
 def _words(text: str) -> _Words:
-    words = _WORD.findall(anonymous(clipped(text, 1000)).lower())
+    words = _WORD.findall(clipped(text, 1000).lower())
     distinct = frozenset(words)
     content = frozenset(word.removesuffix("s")[:_STEM] for word in distinct - _SMALL_WORDS)
     return _Words(distinct, content, frozenset(pairwise(words)), frozenset(filter(str.isdigit, distinct)), len(words))

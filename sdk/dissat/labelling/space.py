@@ -1,6 +1,7 @@
 """Where an utterance lies among the labelled ones: by what it says, and by how that relates to the turns before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from dissat.labelling.passages import gist, passages
 from dissat.labelling.relation import FEATURES, features
 
 RELATION = "relation.npz"
+# The two parts of a vector from the contrastive recipe.
+TYPE_WIDTH, SUBJECT_WIDTH = 32, 96
 
 
 class Utterance(NamedTuple):
@@ -23,7 +26,7 @@ class Utterance(NamedTuple):
 
 
 class Head(NamedTuple):
-    """The weights in `RELATION`. A vector begins with its types' part, which is as wide as `gate`."""
+    """The weights in `RELATION`."""
 
     # Scores a passage for dissatisfaction. The highest speaks for the turn.
     gate: Vectors
@@ -58,9 +61,9 @@ class Space:
     def __init__(self, bundle: Bundle, embedder: Embedder) -> None:
         self._embedder, self.dimensions, self.identity = embedder, embedder.dimensions, embedder.identity
         self._head: Head | None = None
-        if RELATION in bundle.manifest["files"]:
+        if RELATION in bundle.checksums:
             self._head = _read_head(bundle, self.dimensions)
-            self.identity += bundle.manifest["files"][RELATION]
+            self.identity += bundle.checksums[RELATION]
 
     @property
     def reads_context(self) -> bool:
@@ -69,19 +72,31 @@ class Space:
     def __call__(self, utterances: Sequence[Utterance]) -> Vectors:
         if self._head is None:
             return self._embedder([key_of(utterance.text) for utterance in utterances])
-        parts = [pieces(utterance) for utterance in utterances]
-        rows = {text: row for row, text in enumerate({text for part in parts for texts in part for text in texts})}
-        vectors = self._embedder(list(rows))
-        placed = [
-            _placed(self._head, utterance, [vectors[[rows[text] for text in texts]] for texts in part])
-            for utterance, part in zip(utterances, parts, strict=True)
-        ]
-        # As the embedder does, so that a loaded label set answers as a new one does.
-        return np.array(placed, np.float16).reshape(-1, self.dimensions).astype(np.float32)
+        # Rounded as the embedder's are, so that a loaded label set answers as a new one does.
+        vectors = place(self._head, self._embedder, utterances).astype(np.float16)
+        return vectors.reshape(-1, self.dimensions).astype(np.float32)
+
+    def subjects(self, texts: Sequence[str]) -> Vectors:
+        """What each text is about, as a unit vector. Of a long one, the opening is read."""
+        if self._head is None:
+            whole = self._embedder([key_of(text) for text in texts])
+            return unit(whole[:, TYPE_WIDTH:]) if self.dimensions == TYPE_WIDTH + SUBJECT_WIDTH else whole
+        openings = [(passages(text) * 2)[:2] for text in texts]
+        vectors = self._embedder([passage for pair in openings for passage in pair])
+        return unit(vectors[0::2, TYPE_WIDTH:] + vectors[1::2, TYPE_WIDTH:])
+
+
+def place(head: Head, embed: Callable[[Sequence[str]], Vectors], utterances: Sequence[Utterance]) -> Vectors:
+    """A vector for each utterance. Each distinct piece is embedded once."""
+    parts = [pieces(utterance) for utterance in utterances]
+    distinct = dict.fromkeys(text for part in parts for texts in part for text in texts)
+    rows, vectors = {text: row for row, text in enumerate(distinct)}, embed(list(distinct))
+    embedded = ([vectors[[rows[text] for text in texts]] for texts in part] for part in parts)
+    return np.array([_placed(head, *each) for each in zip(utterances, embedded, strict=True)])
 
 
 def _placed(head: Head, utterance: Utterance, embedded: Sequence[Vectors]) -> Vectors:
-    width, own = len(head.gate), embedded[0]
+    width, own = TYPE_WIDTH, embedded[0]
     vector: Vectors = own[np.argmax(own[:, :width] @ head.gate)]
     if not utterance.before:
         return vector
@@ -93,7 +108,7 @@ def _placed(head: Head, utterance: Utterance, embedded: Sequence[Vectors]) -> Ve
 
 def _read_head(bundle: Bundle, dimensions: int) -> Head:
     try:
-        with np.load(bundle.file(RELATION)) as saved:
+        with np.load(BytesIO(bundle.read(RELATION))) as saved:
             head = Head(*(saved[name] for name in Head._fields))
     except Exception as error:  # The archive and numpy each fail in their own way.
         raise BundleError(f"{bundle.file(RELATION)} cannot be read: {error}") from error

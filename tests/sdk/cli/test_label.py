@@ -95,3 +95,10 @@ def test_other_languages_are_counted_apart(folder, capsys):
     out, err = capsys.readouterr()
     assert [json.loads(line)["readable"] for line in out.splitlines()] == [True, True, True, False]
     assert "of 3 user turns" in err and "1 more are not in a language" in err
+
+
+def test_annotate_stores_no_secret_and_still_knows_the_turn(folder, monkeypatch, capsys):
+    said = "my card 4111 1111 1111 1111 was charged"
+    answer(folder, monkeypatch, capsys, [said], "+billing\n")
+    assert "4111" not in (folder / "labels.jsonl").read_text("utf-8")
+    assert DissatLabeller(labels="labels.jsonl").label(said, []).source == "stored"

@@ -9,7 +9,8 @@ from dissat.labelling.label_set import ANY, Entry
 from dissat.labelling.neighbours import Exact
 from dissat_training.statistics import average_precision
 
-MOST_K = 30
+# The paper goes up to 30. Finer shares order the turns better.
+MOST_K = 64
 
 
 def choose_k(entries: Sequence[Entry], vectors: Vectors, asked: Sequence[int]) -> dict[str, tuple[int, float]]:

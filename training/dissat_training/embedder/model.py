@@ -11,16 +11,18 @@ from torch.nn import functional
 
 from dissat.engine.bundle import LABELS
 from dissat.engine.packing import Ids, Layout, Packer, chunks
-from dissat.labelling.label_set import LabelSet, read_label_set, write_label_set
+from dissat.labelling.embedder import Vectors
+from dissat.labelling.label_set import LabelSet, key_of, read_label_set, write_label_set
+from dissat.labelling.relation import FEATURES
+from dissat.labelling.space import SUBJECT_WIDTH, TYPE_WIDTH, Head, Utterance, place
 from dissat_training.checkpoints import save_model, saved_model
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded
 
-TYPE_WIDTH = 32
-SUBJECT_WIDTH = 96
 # The types' share of a cosine. The rest is the subject's, without which a user's own types could not be told.
 _TYPE_SHARE = 0.55
-_BLOCK_SLOTS = 640
+_BLOCK_SLOTS = 384
+_RELATION_WIDTH = 96
 
 
 class SplitHead(nn.Module):
@@ -35,6 +37,31 @@ class SplitHead(nn.Module):
         return torch.cat([_TYPE_SHARE**0.5 * types, (1 - _TYPE_SHARE) ** 0.5 * subject], 1)
 
 
+class RelationHead(nn.Module):
+    """Moves the types' part of a vector by what the context shows. `dissat.labelling.space` runs it in numpy."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gate = nn.Linear(TYPE_WIDTH, 1)
+        self.hidden = nn.Linear(TYPE_WIDTH + FEATURES + SUBJECT_WIDTH, _RELATION_WIDTH)
+        self.shift = nn.Linear(_RELATION_WIDTH, TYPE_WIDTH, bias=False)
+        # The features' means and spreads. They differ widely, which would slow the learning.
+        self.centre: Tensor
+        self.spread: Tensor
+        self.register_buffer("centre", torch.zeros(self.hidden.in_features))
+        self.register_buffer("spread", torch.ones(self.hidden.in_features))
+
+    def forward(self, types: Tensor, related: Tensor) -> Tensor:
+        inputs = (torch.cat([types, related], 1) - self.centre) / self.spread
+        return functional.normalize(types + self.shift(self.hidden(inputs).relu()) / _RELATION_WIDTH**0.5)
+
+    @torch.no_grad()
+    def arrays(self) -> Head:
+        hidden = self.hidden.weight / self.spread
+        bias, shift = self.hidden.bias - hidden @ self.centre, self.shift.weight / _RELATION_WIDTH**0.5
+        return Head(*(part.detach().cpu().numpy() for part in (self.gate.weight[0], hidden, bias, shift)))
+
+
 class _Plain(nn.Module):
     def forward(self, means: Tensor) -> Tensor:
         return functional.normalize(means)
@@ -43,16 +70,17 @@ class _Plain(nn.Module):
 def blocked(rows: Sequence[Ids]) -> dict[str, Any]:
     """Distinct rows in blocks of like length, and each row's place among them."""
     blocks = list(chunks(list(set(rows)), _BLOCK_SLOTS))
-    place = {row: i for i, row in enumerate(row for block in blocks for row in block)}
-    return {"blocks": [padded(block, -1) for block in blocks], "places": torch.tensor([place[row] for row in rows])}
+    index = {row: i for i, row in enumerate(row for block in blocks for row in block)}
+    return {"blocks": [padded(block, -1) for block in blocks], "places": torch.tensor([index[row] for row in rows])}
 
 
 class Encoder(nn.Module):
-    def __init__(self, backbone: Any, layout: Layout, split: bool) -> None:
+    def __init__(self, backbone: Any, layout: Layout, split: bool, relation: bool = False) -> None:
         super().__init__()
         self.backbone, self.layout, self.split = backbone, layout, split
         backbone.pooler = None  # BERT's, which nothing here reads.
         self.head = SplitHead(backbone.config.hidden_size) if split else _Plain()
+        self.relation = RelationHead() if relation else None
 
     def means(self, blocks: Sequence[Tensor], places: Tensor) -> Tensor:
         found = []
@@ -86,15 +114,26 @@ class EmbedderCheckpoint:
         vectors: Tensor = self.model.cpu().head(self.means(texts))
         return vectors
 
+    def place(self, utterances: Sequence[Utterance]) -> Vectors:
+        """The vectors that its bundle will give."""
+        if self.model.relation is None:
+            return self.embed([key_of(utterance.text) for utterance in utterances]).numpy()
+        return place(self.model.relation.arrays(), lambda texts: self.embed(texts).numpy(), utterances)
+
     def save(self, folder: Path) -> None:
         write_label_set(self.labels, folder / LABELS)
         description = {"layout": asdict(self.model.layout), "split": self.model.split, "provenance": self.provenance}
+        description["architecture"] = {"relation": self.model.relation is not None}
         save_model(folder, "embedder", self.model, self.tokenizer, description)
 
 
 def load_embedder(folder: Path) -> EmbedderCheckpoint:
     with saved_model(folder, "embedder") as saved:
-        model = Encoder(saved.backbone, Layout(**saved.description["layout"]), saved.description["split"])
+        layout, relation = (
+            Layout(**saved.description["layout"]),
+            saved.description["architecture"].get("relation", False),
+        )
+        model = Encoder(saved.backbone, layout, saved.description["split"], relation)
         model.load_state_dict(saved.weights)
         labels = read_label_set(folder / LABELS)
         return EmbedderCheckpoint(model.eval(), saved.tokenizer, labels, saved.description["provenance"])
