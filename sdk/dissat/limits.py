@@ -5,7 +5,7 @@ MAX_SAMPLES = 256
 MAX_RECORD_BYTES = 32 * 1024 * 1024
 # Counted by the commas and opening brackets of one JSON record.
 MAX_RECORD_VALUES = 2_000_000
-# In one logged conversation. It also bounds the lines of one turn of a transcript, or of one row of a table.
+# In one logged conversation. It also bounds a message's parts, and the lines of a transcript's turn or a table's row.
 MAX_MESSAGES = 100_000
 MAX_NESTING = 32
 MAX_MANIFEST_BYTES = 4 * 1024 * 1024

@@ -101,15 +101,18 @@ def _rating(value: Any) -> float:
     return _number(found[1] if (found := _RATING.fullmatch(text)) else text)
 
 
-def _seconds(value: Any, name: str) -> float:
+def _seconds(value: Any, name: str, habits: Habits) -> float:
     found = _DURATION.fullmatch(str(value).strip()[:100])
-    number, unit = found.groups() if found else (value, None)
+    number, unit = found.groups() if found else (str(value), None)
     if not (unit == "ms" if unit else name.endswith("ms")):
         return _number(number)
-    if re.fullmatch(r"[1-9]\d\d,\d{3}", number):
-        raise ValueError("may have a decimal comma or one for thousands")
-    # No reply takes a millisecond and a quarter.
-    return _number(number.replace(",", "") if re.fullmatch(r"[1-9]\d?(?:,\d{3})+", number) else number) / 1000
+    # No reply takes a millisecond and a quarter, so "1,250" has a mark for thousands unless the file has fractions.
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d?[.,]\d{3}", number):
+        is_whole = habits.ask(f"latency{number[-4]}", number) == "thousands"
+        return _number(number.replace(number[-4], "") if is_whole else number) / 1000
+    if fraction := re.fullmatch(r"\d+([.,])\d+", number):
+        habits.settle(f"latency{fraction[1]}", "fraction", number, "")
+    return _number(number) / 1000
 
 
 def read_details(record: Mapping[str, Any], names: Mapping[str, str], habits: Habits) -> Details:
@@ -158,7 +161,7 @@ def _read(field: str, name: str, value: Any, habits: Habits) -> dict[str, Any]:
             parts = value if isinstance(value, list) else re.split(r",? +|;", text.strip("[] ").replace(" %", "%"))
             return {field: tuple(_confidence(str(part), habits) for part in parts)}
         case "latency":
-            return {field: _seconds(value, plain(name))}
+            return {field: _seconds(value, plain(name), habits)}
     if (answer := _YES.get(text.casefold().removesuffix(".0"))) is None:
         raise ValueError("is neither yes nor no")
     return {field: answer}

@@ -31,11 +31,12 @@ class Habits:
 
     def close(self) -> None:
         """At the file's end, take the usual answer to what is still open. Dates have none."""
-        for question in self.open.keys() - {"dates"}:
-            self._settled[question] = ("thumbs" if question == "feedback" else "fraction", "the file")
+        for question in self.open.keys() & _USUAL:
+            self._settled[question] = (_USUAL[question], "the file")
             del self.open[question]
 
 
+_USUAL = {"feedback": "thumbs", "confidence": "fraction", "latency,": "thousands", "latency.": "thousands"}
 _SHOWS = {
     "day": "the day first",
     "month": "the month first",

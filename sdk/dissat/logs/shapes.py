@@ -171,6 +171,7 @@ class RecordReader:
                 messages += self._items.read(item)
             except InputError as error:
                 raise type(error)(f"message {place + 1}: {error}") from None
+            check_length(len(messages))
         return messages
 
     def _row(self, record: Mapping[str, Any]) -> Entry:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from dissat.errors import InputTypeError, LimitError
-from dissat.limits import MAX_NESTING
+from dissat.limits import MAX_MESSAGES, MAX_NESTING
 from dissat.reading.objects import BODY_FIELDS, Keyed, field, first, json_text, keyed, listed, word
 from dissat.reading.roles import Speaker
 
@@ -59,7 +59,12 @@ def read_parts(part: Any, speaker: Speaker, depth: int = 0) -> list[Message]:
     if depth > MAX_NESTING:
         raise LimitError(f"content is nested more than {MAX_NESTING} deep (MAX_NESTING)")
     if isinstance(part, list | tuple):
-        return [message for inner in part for message in read_parts(inner, speaker, depth + 1)]
+        found: list[Message] = []
+        for inner in part:
+            found += read_parts(inner, speaker, depth + 1)
+            if len(found) > MAX_MESSAGES:
+                raise LimitError(f"a message has more than {MAX_MESSAGES:,} parts (MAX_MESSAGES)")
+        return found
     if isinstance(part, int | float | bytes):
         raise InputTypeError(f"content must be text or a list of parts, not {type(part).__name__}")
     item = keyed(part)

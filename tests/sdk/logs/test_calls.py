@@ -178,7 +178,7 @@ def test_ten_times_the_calls_take_ten_times_the_work_and_no_more_memory(more, mo
     def records(conversations):
         for step in range(3):
             for n in range(conversations):
-                turns = ["Hi", "Hello", *(f"{letter}{n} {'word ' * 400}" for letter in "cdef")]
+                turns = ["Hi", "Hello", *(f"{letter}{n} {'word ' * 4000}" for letter in "cdef")]
                 yield calls(turns, **dict.fromkeys(more, f"s{n}"))[step]
 
     def cost(conversations):
@@ -207,4 +207,4 @@ def test_ten_times_the_calls_take_ten_times_the_work_and_no_more_memory(more, mo
     cost(1)  # Imports.
     (steps, peak), (more_steps, higher_peak) = cost(15), cost(150)
     assert all(0 < more_steps[kind] < 12 * steps[kind] for kind in ("python", "sql"))
-    assert higher_peak - peak < 200_000  # The conversations' text grows by over a million bytes.
+    assert higher_peak - peak < 1_000_000  # The conversations' text grows by over ten million bytes.
