@@ -1,9 +1,9 @@
 """What a log's records are read into, and the conversation that they add up to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dissat.conversation import Conversation
 from dissat.errors import LimitError
@@ -27,6 +27,13 @@ class LoggedConversation(Conversation):
     details: tuple[Details, ...] = ()
     # The optional fields of the whole conversation.
     overall: Details = NO_DETAILS
+
+    def __setstate__(self, state: list[Any]) -> None:
+        """A pickle holds the fields by position, and those of version 0.1 have no tools."""
+        names = [each.name for each in fields(self)]
+        values = state if len(state) == len(names) else [*state[:2], (), *state[2:]]
+        for name, value in zip(names, values, strict=True):
+            object.__setattr__(self, name, value)
 
 
 class LoggedMessage(NamedTuple):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -267,10 +268,17 @@ def test_a_linked_subfolder_is_read_once(tmp_path):
 
 
 def test_our_own_output_in_a_folder_is_left_out_and_said_to_be(tmp_path, capsys):
+    pytest.importorskip("pyarrow")
     shutil.copy(SAMPLES / "midnight.csv", tmp_path)
-    for command, out in (("label", "a.jsonl"), ("label", "b.csv"), ("monitor", "c.csv"), ("label", "a.jsonl")):
+    for command, out in (
+        ("label", "a.jsonl"),
+        ("label", "b.csv"),
+        ("monitor", "c.csv"),
+        ("label", "d.parquet"),
+        ("label", "a.jsonl"),
+    ):
         assert main([command, str(tmp_path), "-o", str(tmp_path / out)]) == 0
-    assert "1 conversation, 4 turns, from 1 file; left out files of dissat's own output: 3" in capsys.readouterr().err
+    assert "1 conversation, 4 turns, from 1 file; left out files of dissat's own output: 4" in capsys.readouterr().err
 
 
 def test_a_record_or_a_file_with_no_turn_is_counted_and_logged(tmp_path, caplog):
@@ -280,6 +288,15 @@ def test_a_record_or_a_file_with_no_turn_is_counted_and_logged(tmp_path, caplog)
     assert texts(logs) == [["Hi"]]
     assert logs.tally.left_out == {"records with no turn": 2, "files with no conversation": 1}
     assert "a.jsonl, line 1" in caplog.text and "b.csv" in caplog.text
+
+
+def test_conversations_that_version_0_1_pickled_open_whole():
+    [old], now = (
+        pickle.loads((SAMPLES.parent / "released.pickle").read_bytes()),
+        list(Logs(SAMPLES / "items_key.jsonl")),
+    )
+    assert (old.id, old.turns, old.tools, old.lines) == ("c", now[1].turns, (), (2, 2))
+    assert pickle.loads(pickle.dumps(now)) == now
 
 
 def test_tau_bench_is_read_with_no_option():

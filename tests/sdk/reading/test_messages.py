@@ -11,7 +11,8 @@ from dissat import DissatError
 from dissat.conversation import ToolUse
 from dissat.errors import LimitError
 from dissat.limits import MAX_CANDIDATES
-from dissat.reading.messages import Candidate, read_candidates, read_conversation
+from dissat.reading.candidates import Candidate, read_candidates
+from dissat.reading.messages import read_conversation
 from dissat.reading.roles import Roles
 
 ASK, ANSWER, AGAIN = "Is it raining?", "A little.", "Will it stop?"
