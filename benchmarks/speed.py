@@ -13,18 +13,23 @@ from workload import request
 
 from dissat import DissatScorer
 from dissat.cli.table import print_table
+from dissat.engine.encoded import encoded
 from dissat_training.statistics import Estimate, bootstrap
 
 Times = NDArray[np.float64]
 _WARM_UP = 2
 
 
-def race(rankers: Mapping[str, peers.Ranker], candidates: int, tokens: int, rounds: int) -> Times:
+def race(
+    rankers: Mapping[str, peers.Ranker], candidates: int, tokens: int, rounds: int, running: bool = False
+) -> Times:
     """Milliseconds as [round, ranker]. They take turns, so that all meet the same noise."""
     times = np.zeros((_WARM_UP + rounds, len(rankers)))
     for i, row in enumerate(times):
-        turns, replies = request(candidates, tokens, seed=i)
+        turns, replies = request(candidates, tokens, i, running)
         for j, rank in enumerate(rankers.values()):
+            if not running:
+                encoded.clear()
             time.sleep(0.02)  # torch's threads spin for a while after a call.
             start = time.perf_counter()
             rank(turns, replies)
@@ -75,6 +80,10 @@ def main() -> None:
         label = f"{candidates} of {tokens} tokens"
         print(label, file=sys.stderr)
         rows.append(row(label, race(rankers, candidates, tokens, max(3, args.rounds // share))))
+    for candidates, tokens in ((20, 16), (1, 16), (4, 150)):
+        label = f"{candidates} of {tokens} tokens, in a running conversation"
+        print(label, file=sys.stderr)
+        rows.append(row(label, race(rankers, candidates, tokens, args.rounds, running=True)))
     one_thread = race(contenders(args.model, args.device, threads=1), 20, 16, args.rounds)
     rows.append(row("20 of 16 tokens, one thread, 95th percentile", one_thread, 95))
     print_table(("candidates", *(f"{name}, ms" for name in rankers), "times the fastest peer"), rows)

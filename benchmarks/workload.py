@@ -13,7 +13,11 @@ def text(tokens: int, rng: random.Random) -> str:
     return " ".join(rng.choices(_WORDS, k=tokens))
 
 
-def request(candidates: int, reply_tokens: int, seed: int) -> tuple[list[str], list[str]]:
-    """100 tokens of context in five turns, and distinct candidates. Each seed gives new text."""
-    rng = random.Random(seed)
-    return [text(20, rng) for _ in range(5)], [text(reply_tokens, rng) for _ in range(candidates)]
+def request(candidates: int, reply_tokens: int, seed: int, running: bool = False) -> tuple[list[str], list[str]]:
+    """100 tokens of context in five turns, and distinct candidates.
+
+    Each seed gives new text. In a `running` conversation, the next seed keeps the last three turns and adds two.
+    """
+    rng, first = random.Random(f"{candidates} {reply_tokens} {seed}"), seed * (2 if running else 5)
+    turns = [text(20, random.Random(f"{candidates} {reply_tokens} {running} {first + i}")) for i in range(5)]
+    return turns, [text(reply_tokens, rng) for _ in range(candidates)]

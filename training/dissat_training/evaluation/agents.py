@@ -15,7 +15,7 @@ from dissat_training.evaluation.measures import Figure
 from dissat_training.evaluation.stress import HELD_OUT, Risks, by_fault, shares
 from dissat_training.statistics import bootstrap
 
-_WRITTEN = Path(__file__).parent / "cases" / "agents.txt"
+WRITTEN = Path(__file__).parent / "cases" / "agents.txt"
 _CORPORA = {"sgd-tools": "sgd-tools:dev", "tau-bench": "tau-bench:cases"}
 _LOW_RISK = 0.3
 _FALSE_ALARMS = 0.05
@@ -35,7 +35,7 @@ class AgentFaults:
 
     def __init__(self, name: str, data: Path) -> None:
         self.name = name
-        records = load(_CORPORA[name], data) if name in _CORPORA else scripted_cases(_WRITTEN)
+        records = load(_CORPORA[name], data) if name in _CORPORA else scripted_cases(WRITTEN)
         self.cases = [r for r in records if isinstance(r, Case) and (name != "tau-bench" or is_held_out(r, HELD_OUT))]
 
     def figures(self, risks: Risks) -> list[Figure]:

@@ -11,11 +11,17 @@ import numpy as np
 from dissat import DissatScorer
 from dissat.errors import InputError
 from dissat_training.corpora.records import Judge
-from dissat_training.evaluation import agents, judges, probabilities, stress
+from dissat_training.evaluation import agents, judges, probabilities, streams, stress
+from dissat_training.evaluation.fairness import fairness_figures
 from dissat_training.evaluation.measures import MEASURED, Figure, MeasuredSet
 from dissat_training.statistics import Estimate, bootstrap
 
 _log = logging.getLogger(__name__)
+
+
+def _fairness(scorer: DissatScorer, data: Path) -> list[Figure]:
+    return fairness_figures(lambda scenes: [scorer.score([*turns], [reply])[0] or 0 for *turns, reply in scenes])
+
 
 # Each test set, with the corpora that it reads.
 TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
@@ -29,6 +35,8 @@ TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
     "assistant": [],
     "cheap-tricks": ["dailydialog-plusplus"],
     "calibration": ["dbdc3:eval"],
+    "streams": [],
+    "fairness": [],
     "abc-eval": ["abc-eval"],
     "labelled-turns": [*probabilities.LABELLED],
 }
@@ -41,6 +49,8 @@ _OF_ANY_JUDGE: dict[str, Callable[[str, Path], Any]] = {
 }
 _OF_DISSAT_ALONE = {
     "calibration": probabilities.calibration,
+    "streams": streams.stopped,
+    "fairness": _fairness,
     "abc-eval": probabilities.on_abc_eval,
     "labelled-turns": probabilities.on_labelled_turns,
 }
