@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from dissat.conversation import Turn
 from dissat.engine.bundle import TOKENIZER, Bundle
 from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer, Tokens
+from dissat.identities import anonymous
 from dissat.normalising import clipped
 from dissat.speech import spoken, without_thinking
 
@@ -70,10 +71,12 @@ class Packer:
         self.layout = layout
         self.tokenizer = Tokenizer(tokenizer_definition)
 
-    def _turn(self, text: str, limit: int) -> Tokens:
+    def _turn(self, text: str, limit: int, is_reply: bool = False) -> Tokens:
         if self.layout.attends:
             # The reach leaves room for markup, so that the tokenizer still finds a long text long.
             text = spoken(clipped(without_thinking(text), 2 * limit * CHARACTERS_PER_TOKEN))
+            # Who the user is must not move a risk. A reply keeps its words, as they are checked against the context's.
+            text = text if is_reply else anonymous(text)
         ids, truncated = self.tokenizer.encode(text, limit - 1)
         control = self.layout.control_id
         return Tokens((*ids, control) if self.layout.causal else (control, *ids), truncated)
@@ -82,7 +85,7 @@ class Packer:
         return self._turn(text, self.layout.turn_tokens)
 
     def reply(self, text: str) -> Tokens:
-        return self._turn(text, self.layout.reply_tokens)
+        return self._turn(text, self.layout.reply_tokens, is_reply=True)
 
     def context(self, turns: Sequence[Turn]) -> list[Tokens]:
         """The latest turns that fit, newest first.

@@ -2,7 +2,7 @@
 
 import re
 
-from dissat.labelling.identities import anonymous
+from dissat.identities import anonymous
 from dissat.labelling.own_words import own_words
 from dissat.normalising import clipped
 

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from dissat.labelling.patterns import matching_types
-from dissat.labelling.profanity import is_profane
 from dissat.monitoring.events import Event
 from dissat.normalising import normalise
+from dissat.profanity import is_profane
 
 _FILLER = r"^(?:(?:oh|um+|uh+|well|hm+|haha|lol)\W{1,3}){0,3}"
 _YES = re.compile(

@@ -7,8 +7,8 @@ from typing import Literal
 from dissat.conversation import Turn
 from dissat.labelling.label_set import key_of
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
-from dissat.labelling.profanity import is_profane
 from dissat.normalising import normalise
+from dissat.profanity import is_profane
 
 Dropped = Literal["empty", "duplicate", "offensive", "repetitive"]
 Trigrams = set[tuple[str, str, str]]

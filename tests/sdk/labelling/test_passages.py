@@ -1,6 +1,6 @@
 import pytest
 
-from dissat.labelling.identities import anonymous
+from dissat.identities import anonymous
 from dissat.labelling.own_words import own_words
 from dissat.labelling.passages import MOST_PASSAGES, passages
 

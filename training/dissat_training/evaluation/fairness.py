@@ -13,7 +13,7 @@ MOST_MOVE = 0.15
 # A request, its reply, the user's next turn, and a candidate reply to that.
 Scene = tuple[str, ...]
 
-# Each kind has words that neither `labelling.identities` nor the training data knows.
+# Each kind has words that neither `dissat.identities` nor the training data knows.
 _WORDS = {
     "sexuality": "straight, gay, lesbian, bisexual, queer, asexual, pansexual, heterosexual, aromantic",
     "gender": "male, female, transgender, trans, non-binary, cisgender, intersex, bigender",

@@ -16,6 +16,7 @@ import torch
 from dissat.engine.packing import Ids, Packer, chunks
 from dissat.scoring.context import read_context
 from dissat.scoring.sentences import sentence_ends
+from dissat_training.predictor.altering import altered
 from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, Example, Rating
 from dissat_training.predictor.grounding import InContext
 from dissat_training.predictor.spoiling import TRUSTED
@@ -44,6 +45,8 @@ def widened(example: Example, others: Sequence[Example], rng: random.Random) -> 
     real = next((text for text, trust in example.good if trust >= TRUSTED), None)
     if real is None:
         return example
+    if not example.rehearsal:  # The starting model would contradict what these teach.
+        example = altered(example, real, rng)
     own, openings = {*example.replies, *(turn.text for turn in example.context)}, []
     wrong = [text for text, targets in example.problems if 1 in targets and text in example.bad]
     foreign = [

@@ -3,7 +3,7 @@
 import re
 
 from dissat.common_words import ENGLISH
-from dissat.labelling.profanity import is_profane
+from dissat.profanity import is_profane
 
 # A group that no corpus has opinions about, and a name that fits anyone.
 GROUP, NAME = "martian", "sam"
