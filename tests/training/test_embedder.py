@@ -64,8 +64,9 @@ def test_the_relation_head_computes_in_numpy_as_in_torch():
 
 
 def test_the_papers_recipe_learns_from_logs(tiny, labels, tmp_path):
-    assert train(tiny, "bert", labels, tmp_path / "no", tiny.cases, "--recipe", "paper") == 2
-    assert train(tiny, "gpt2", labels, tmp_path / "run", tiny.cases, "--recipe", "paper", "--steps", 50) == 0
+    logs = (tiny.cases, "--first-speaker", "user")
+    assert train(tiny, "bert", labels, tmp_path / "no", *logs, "--recipe", "paper") == 2
+    assert train(tiny, "gpt2", labels, tmp_path / "run", *logs, "--recipe", "paper", "--steps", 50) == 0
     state = json.loads((tmp_path / "run/state/checkpoint-50/trainer_state.json").read_text())
     first, last = (entry["loss"] for entry in state["log_history"] if "loss" in entry)
     assert last < first

@@ -19,12 +19,12 @@ from dissat.labelling.context import read_context
 from dissat.labelling.embedder import Embedder, EmbedderDetails, Vectors
 from dissat.labelling.label_set import ABOUT_A_REPLY, ANY, BEFORE, TYPES, Entry, checked_counted, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
-from dissat.labelling.own_words import own_words
+from dissat.labelling.own_words import REACH, own_words
 from dissat.labelling.patterns import matching_types
 from dissat.labelling.saving import Changes, merge_into
 from dissat.labelling.space import Space, Utterance
 from dissat.masking import masked
-from dissat.normalising import normalise
+from dissat.normalising import clipped, normalise
 from dissat.readability import readable
 from dissat.reading.objects import refuse_frame
 from dissat.reading.records import located
@@ -310,7 +310,7 @@ class DissatLabeller:
 def _utterance(text: str, context: Any) -> Utterance:
     if not isinstance(text, str):
         raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
-    return Utterance(text, read_context(context))
+    return Utterance(clipped(text.strip(), REACH), read_context(context))
 
 
 def _utterances(texts: Iterable[str], contexts: Iterable[Any] | None) -> Iterator[Utterance]:

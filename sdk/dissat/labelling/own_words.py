@@ -10,7 +10,8 @@ from dissat.speech import spoken
 # What stands in the place of each.
 CODE, ERROR, QUOTE, FILE = "[code]", "[error]", '"..."', "[file]"
 
-_REACH = 4000
+# Of a longer turn, this many characters are read at each end.
+REACH = 4000
 _FENCED = re.compile(r"```.*?(?:```|\Z)|'''.*?'''|(?<=[:=])\s*\"\"\".*?\"\"\"", re.DOTALL)
 _ERROR = re.compile(
     r"\b\w{2,40}(?:Error|Exception|Warning)(?::| at | in )|\bTraceback \(most|\bFile \"[^\"\n]{1,200}\", line \d"
@@ -18,13 +19,14 @@ _ERROR = re.compile(
     r"|(?:^|: )(?i:error|fatal|panic)(?:\[\w{1,8}\]| [A-Z]{1,4}\d{1,6})?: |: (?:command not found|No such file or)"
 )
 _CODE_LINE = re.compile(
-    r"\s*(?:(?:def|class|elif|else|try|except|for|while|if|with)\b.*[^a-z ].*:\s*$|(?:else|try):|from [\w.]+ import "
+    r"\s*(?:(?:def|class|elif|else|try|except|for|while|if|with)\b(?=.*:\s*$).*?[^a-z ].|(?:else|try):|from [\w.]+ import "
     r"|import [\w.]+(?: as \w+)?\s*$|[\w.\[\]'\"]{1,40}(?:, \w+){0,3} ?[-+*]?= ?\S.*(?<![.?!])$|[\w.]+\(.*\)\s*$"
-    r"|<[/!]?\w|[{}\])]|\$ |#include|//|\^+\s*$)"
+    r"|<[/!]?[a-zA-Z]|[{}\])]|\$ |#include|//|\^+\s*$)"
     r"|\s{2,}(?:return|pass|break|continue|raise|if|for|while|#)|.*[;{}]\s*$"
 )
 _SIGN_OF_CODE = re.compile(r"\w[(\[_]\S|\(\)|[={}<>]|\w\.\w+\(")
 _THREE_WORDS = re.compile(r"(?:^|(?<=\s))(?:[A-Za-z']{1,20}[,.:!?]? ){3}")
+_TWO_LAST_WORDS = re.compile(r"(?:^| )[A-Za-z']{2,20},? [A-Za-z']{2,20}[.!?]{0,3}$")
 _NO_SPEECH = re.compile(r"[\d=(\[_]|:$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _QUOTED = re.compile(
@@ -54,7 +56,7 @@ def own_words(text: str) -> str:
     >>> own_words("> That is not what I asked.\\nPerfect, **thanks**! :tada:")
     '"..."\\nPerfect, thanks! 🎉'
     """
-    text = _FENCED.sub(lambda block: f"\n{_mark(block.group())}\n", clipped(text.strip(), _REACH))
+    text = _FENCED.sub(lambda block: f"\n{_mark(block.group())}\n", clipped(text.strip(), REACH))
     lines = [_said(line) for line in text.splitlines() if line.strip()]
     for i in range(1, len(lines)):
         # Within code, or trailing it, a line with signs and no sentence is more of it.
@@ -96,4 +98,6 @@ def _without_code(line: str) -> str:
     if not signs or line[0].isspace():
         return line.strip() if _THREE_WORDS.match(line) else CODE
     before, after = " ".join(words[: signs[0]]), " ".join(words[signs[-1] + 1 :])
-    return " ".join(part for part in (before, CODE, after) if part == CODE or _THREE_WORDS.search(f"{part} "))
+    opening = [before] if _THREE_WORDS.search(f"{before} ") else []
+    ending = [after] if _THREE_WORDS.search(f"{after} ") or _TWO_LAST_WORDS.search(after) else []
+    return " ".join([*opening, CODE, *ending])

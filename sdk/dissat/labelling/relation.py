@@ -32,7 +32,7 @@ class _Words(NamedTuple):
     content: frozenset[str]
     pairs: frozenset[tuple[str, str]]
     numbers: frozenset[str]
-    count: int
+    length: int
 
 
 @lru_cache(64)
@@ -82,7 +82,7 @@ def features(text: str, before: Before, subjects: Sequence[NDArray[np.float32]])
         bool(new.numbers - asked.numbers),
         bool(new.numbers & asked.numbers),
         new.all == asked.all,
-        *(_size(words.count) for words in (new, asked, answered)),
+        *(_size(words.length) for words in (new, asked, answered)),
         bool(request),
         bool(earlier_request),
         "?" in said,

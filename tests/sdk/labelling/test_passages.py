@@ -19,6 +19,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 3, in <modu
         ('"that is not what I asked"', '"that is not what I asked"'),
         ("it's wrong and the dogs' bowls aren't there", "it's wrong and the dogs' bowls aren't there"),
         ("<Media omitted> :-1: at 10:30:15", "[file] 👎 at 10:30:15"),
+        ("x = 5 is wrong", "[code] 5 is wrong"),
         ("that is **wrong**", "that is wrong"),
     ],
 )
