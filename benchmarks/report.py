@@ -8,18 +8,17 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
+from dissat import DissatLabeller, DissatScorer, Report, SatisfactionMonitor
 from dissat.conversation import merged
+from dissat.labelling.labeller import THRESHOLD
+from dissat.labelling.turns import label_turns
 from dissat.logs.details import Details
 from dissat.logs.entries import LoggedConversation
-from dissat.reporting.breakdowns import by_topic, group
-from dissat.reporting.findings import findings
-from dissat.reporting.page import page
-from dissat.reporting.study import study
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, fingerprint, is_held_out
 from dissat_training.predictor.recipe import DEFAULT_RECIPE
@@ -32,7 +31,7 @@ def as_logs(given: Iterable[Dialogue]) -> Iterator[LoggedConversation]:
         yield LoggedConversation(turns, None, str(n), "logs", (n,) * len(turns), (Details(),) * len(turns), overall)
 
 
-def ordering(data: Path, labeller: DissatLabeller, scorer: DissatScorer) -> None:
+def ordering(data: Path, models: dict[str, Any]) -> None:
     """Against people's mean rating of each bot."""
     rated, ratings = load_dialogues("ji2022", data), defaultdict(list)
     for dialogue in rated:
@@ -48,36 +47,31 @@ def ordering(data: Path, labeller: DissatLabeller, scorer: DissatScorer) -> None
         unseen = [
             d for d in given if not any(t.text.count(" ") > 3 and fingerprint([t.text]) in learned for t in d.turns)
         ]
-        studied = study(as_logs(unseen), labeller, scorer)
-        order = [found.name for found in by_topic(studied)]
+        order = [found["name"] for found in Report(as_logs(unseen), **models).to_dict()["by_topic"]]
         people = [-fmean(ratings[bot]) for bot in order]
-        rows = [np.flatnonzero(studied.conversation == n).tolist() for n in range(len(unseen))]
-        bad = [group(studied, "", own).bad_replies.rate or 0 for own in rows]
-        table = np.array([[(order.index(str(d.bot)), share)] for d, share in zip(unseen, bad, strict=True)])
-        interval = bootstrap(table, partial(_correlation, people))
+        counts = np.zeros((len(unseen), 1, 3))
+        for conversation, _, label in label_turns(models["labeller"], as_logs(unseen)):
+            counts[int(conversation.id), 0, 1:] += label.readable and label.p_dissatisfied >= THRESHOLD, label.readable
+        counts[:, 0, 0] = [order.index(str(d.bot)) for d in unseen]
+        interval = bootstrap(counts, partial(_correlation, people))
         exact = spearman(-np.arange(len(order)), people)
-        label = f"{name}, {len(unseen)} conversations, {len(order)} bots"
-        print(f"{label}: {exact:.3f} ({interval.low:.2f} to {interval.high:.2f})")
+        heading = f"{name}, {len(unseen)} conversations, {len(order)} bots"
+        print(f"{heading}: {exact:.3f} ({interval.low:.2f} to {interval.high:.2f})")
 
 
 def _correlation(people: list[float], rows: NDArray[np.float64]) -> float:
     bots = rows[:, 0].astype(int)
-    sums, counts = (np.bincount(bots, weights, len(people)) for weights in (rows[:, 1], None))
+    sums, counts = (np.bincount(bots, weights, len(people)) for weights in (rows[:, 1], rows[:, 2]))
     return spearman(sums / np.maximum(counts, 1), people)
 
 
-def size(data: Path, turns: int, labeller: DissatLabeller, scorer: DissatScorer, out: Path) -> None:
+def size(data: Path, turns: int, models: dict[str, Any], out: Path) -> None:
     given = [d for name in ("ji2022", "dstc9") for d in load_dialogues(name, data)]
     given = given[: 1 + int(np.searchsorted(np.cumsum([len(d.turns) for d in given]), turns))]
-    monitor, times = SatisfactionMonitor(labeller=labeller), [time.perf_counter()]
-    studied = study(as_logs(given), labeller, scorer)
-    times.append(time.perf_counter())
-    found = findings(studied, monitor)
-    times.append(time.perf_counter())
-    out.write_text(page((studied, found), None, str), encoding="utf-8")
-    models, figures, drawing = np.diff([*times, time.perf_counter()])
-    print(f"{len(studied.turn):,} turns give {out.stat().st_size / 1e6:.1f} MB; labeller and scorer {models:.0f} s,")
-    print(f"statistics and the monitor {figures:.0f} s, the page {drawing:.0f} s")
+    start = time.perf_counter()
+    Report(as_logs(given), **models).save(out)
+    count, seconds = sum(len(logged.turns) for logged in as_logs(given)), time.perf_counter() - start
+    print(f"{count:,} turns give {out.stat().st_size / 1e6:.1f} MB, in {seconds:.0f} s")
 
 
 def main() -> None:
@@ -87,10 +81,12 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=100_000)
     parser.add_argument("--out", type=Path, default=Path("report.html"))
     args = parser.parse_args()
+    labeller = DissatLabeller()
+    models = {"labeller": labeller, "scorer": DissatScorer(), "monitor": SatisfactionMonitor(labeller=labeller)}
     if args.measure == "ordering":
-        ordering(args.data, DissatLabeller(), DissatScorer())
+        ordering(args.data, models)
     else:
-        size(args.data, args.turns, DissatLabeller(), DissatScorer(), args.out)
+        size(args.data, args.turns, models, args.out)
 
 
 if __name__ == "__main__":

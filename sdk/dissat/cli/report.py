@@ -18,7 +18,7 @@ from dissat.storage import check_writable
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add_parser("report", help="show why your users are unhappy, as one web page")
+    parser = commands.add_parser("report", help="show why your users are unhappy and what to fix, as one web page")
     add_logs(parser)
     parser.add_argument("-o", "--out", "--output", type=Path, metavar="FILE", help="(default: report.html)")
     parser.add_argument("--json", action="store_true", help="print the figures; a page is then written only for -o")
@@ -66,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
 def _summary(figures: dict[str, Any]) -> str:
     found = figures["types"]["dissatisfied"]
     summary = f"{found['count']:,} of {found['turns']:,} user turns are dissatisfied"
+    if unreadable := figures["unreadable"]["count"]:
+        summary += f", leaving out {unreadable:,} that are not in English"
     if change := figures["comparison"] and figures["comparison"]["differences"]["dissatisfied"]:
         verdict = "worse" if change["low"] > 0 else "better" if change["high"] < 0 else "no clear change"
         summary += "; {difference:+.1%} ({low:+.1%} to {high:+.1%}) on the other logs: ".format(**change) + verdict

@@ -54,11 +54,11 @@ def agreement(first: str | os.PathLike[str] | Logs, second: str | os.PathLike[st
     labels = sorted({label for pair in given for marks in pair for label in marks})
     votes = {label: np.array([(label in a) + (label in b) for a, b in given]) for label in labels}
     votes[ANY] = np.array([bool(a) + bool(b) for a, b in given])
-    return [_agreement(label, found, cluster) for label, found in votes.items()]
+    return [scotts_pi(label, found, cluster) for label, found in votes.items()]
 
 
-def _agreement(label: str, votes: NDArray[Any], cluster: NDArray[Any]) -> Agreement:
-    """`votes` is how many of the two gave each item the label."""
+def scotts_pi(label: str, votes: NDArray[Any], cluster: NDArray[Any]) -> Agreement:
+    """`votes` is how many of the two gave each item the label, and `cluster` what each is resampled with."""
     sums = np.column_stack([np.bincount(cluster, column) for column in (np.ones(len(votes)), votes / 2, votes != 1)])
     rng = np.random.default_rng(0)
     draws = (_pi(*sums[rng.integers(len(sums), size=len(sums))].sum(0)) for _ in range(_RESAMPLES))

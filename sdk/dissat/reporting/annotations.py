@@ -4,11 +4,11 @@ import re
 
 from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
-from dissat.scoring.problems import PAPER_PROBLEMS, USER_UNCLEAR
+from dissat.scoring.problems import PROBLEMS, USER_UNCLEAR
 
 ALREADY_DISSATISFIED = "user_already_dissatisfied"
 USER_PROBLEMS = (ALREADY_DISSATISFIED, USER_UNCLEAR)
-ANNOTATED = (*PAPER_PROBLEMS, ALREADY_DISSATISFIED)
+ANNOTATED = (*PROBLEMS, ALREADY_DISSATISFIED)
 
 
 def annotated(conversation: LoggedConversation) -> dict[int, frozenset[str]]:

@@ -1,14 +1,18 @@
 """What users say next when a complaint goes unaddressed (See & Manning, section 5.4)."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dissat.labelling.label_set import key_of
 from dissat.labelling.labeller import THRESHOLD
-from dissat.reporting.rates import Rate, rate, type_rates
-from dissat.reporting.study import DISSATISFIED, Rows, Study
+from dissat.reporting.causes import QUOTED_LETTERS
+from dissat.reporting.rates import Cases, Rate, rate, type_rates
+from dissat.reporting.study import Flags, Rows, Study, rows_by
+from dissat.reporting.transcripts import shortened
+from dissat.reporting.triggers import Trigger
+from dissat.reporting.verdicts import DISSATISFIED
 
 _SAYINGS = 8
 
@@ -17,7 +21,7 @@ _SAYINGS = 8
 class Saying:
     text: str
     count: int
-    examples: Rows
+    examples: Cases
 
 
 @dataclass(frozen=True)
@@ -33,24 +37,37 @@ class Escalation:
     no_complaint: Sequel
     addressed: Sequel
     unaddressed: Sequel
+    # The share of the replies to a complaint that left it unaddressed.
+    ignored: Rate
     # The commonest further complaints after an unaddressed one.
     said_next: list[Saying]
 
 
-def escalation(study: Study) -> Escalation:
-    """A complaint is unaddressed if the reply has a bot error or, without an annotation, a high risk."""
-    replies = ~study.is_user & (study.turn > 0)
-    complained = np.roll(study.dissatisfied, 1)
-    annotated = study.examined & (study.problem_source == "annotations")
-    failed = study.faulty | (~annotated & (study.risk >= THRESHOLD))
+def escalation(study: Study, stock_replies: Sequence[Trigger]) -> Escalation:
+    replies = ~study.is_user & (study.turn > 0) & np.roll(study.judged, 1)
+    complained, failed = np.roll(study.dissatisfied, 1), _failed(study, stock_replies)
     chosen = (~complained, complained & ~failed, complained & failed)
     calm, addressed, unaddressed = (_sequel(study, np.flatnonzero(replies & kind)) for kind in chosen)
-    said = defaultdict(list)
-    for row in unaddressed.types[DISSATISFIED].examples.tolist():
-        said[key_of(study.text(row))].append(row)
-    commonest = sorted(said.values(), key=len, reverse=True)[:_SAYINGS]
-    sayings = [Saying(study.text(rows[0]), len(rows), np.array(rows)) for rows in commonest]
-    return Escalation(calm, addressed, unaddressed, sayings)
+    after = unaddressed.types[DISSATISFIED].examples
+    said = rows_by((hash(key_of(study.text(row))) for row in after.counted), after.counted.tolist())
+    sayings = [
+        Saying(shortened(study.text(rows[0]), QUOTED_LETTERS), len(rows), Cases(rows, after.among))
+        for rows in sorted(said.values(), key=len, reverse=True)[:_SAYINGS]
+    ]
+    to_complaints = np.flatnonzero(replies & complained)
+    return Escalation(calm, addressed, unaddressed, rate(study, to_complaints, failed[to_complaints]), sayings)
+
+
+def _failed(study: Study, stock_replies: Sequence[Trigger]) -> Flags:
+    """Whether each reply would leave a complaint unaddressed. Where people have annotated it, they decide."""
+    stock = np.zeros_like(study.is_user)
+    for trigger in stock_replies:
+        rows = trigger.dissatisfied.examples.among - 1
+        # A line that contented users get too was not written for the complaint.
+        stock[rows] = (~study.dissatisfied[rows - 1] | (study.turn[rows] == 0)).mean() >= 0.5
+    annotated = study.examined & (study.problem_source == "annotations")
+    by_model = (study.faulty | (study.level >= THRESHOLD) | (stock & ~study.acknowledges)) & ~study.says_hand_over
+    return np.where(annotated, study.faulty, study.stuck | by_model)
 
 
 def _sequel(study: Study, replies: Rows) -> Sequel:

@@ -1,81 +1,137 @@
-"""The conversations that go into the page: some behind every figure, within a budget of bytes."""
+"""The conversations that go into the page: all of them if they fit, and otherwise some behind every figure."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dissat.conversation import Turn
-from dissat.reporting.plain import Mask, shown
-from dissat.reporting.study import DISSATISFIED, Rows, Study
-from dissat.scoring.problems import PAPER_PROBLEMS
+from dissat.reporting.feedback import thumbs_down
+from dissat.reporting.study import Rows, Study
+from dissat.reporting.transcripts import LONGEST_TEXT, shortened
+from dissat.reporting.verdicts import DISSATISFIED
+from dissat.reporting.wording import term
 
-_BUDGET = 5_000_000
-_MOST_PER_FIGURE = 200
-# Of a longer conversation, an excerpt holds this many turns around the one that counts.
-_TURNS = 40
-# If those are longer than this, it holds only four: there must be room for an example of each figure.
-_CHARACTERS = 6000
-# The worst conversations are few, and are there to be read.
-_CHARACTERS_OF_THE_WORST = 40_000
+# A conversation is taken in parts of this many turns, so that a very long one cannot crowd out the rest.
+_TURNS = 60
+_MOST_PER_FIGURE = 100
+_USER, _BOT, _TOOL = range(3)
+
+
+class _Limits(NamedTuple):
+    turn: int
+    tool_text: int
+    calls: int | None
+
+
+_WHOLE, _SHORT = _Limits(LONGEST_TEXT, LONGEST_TEXT, None), _Limits(2000, 400, 100)
+
+
+class Excerpts(NamedTuple):
+    # Each is JSON, of a part of a conversation.
+    parts: list[str]
+    conversations: int
+    turns: int
+    calls: int
+    # Texts of which only the beginning is there.
+    shortened: int
 
 
 def as_script(value: Any) -> str:
     """JSON that cannot close the element that holds it."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return json.dumps(value, separators=(",", ":"), allow_nan=False, ensure_ascii=False).replace("<", "\\u003c")
 
 
-def _span(turns: Sequence[Turn], turn: int, characters: int) -> tuple[int, int]:
-    """Neighbouring turns mostly get the same span, so that it is kept once."""
-    start = min(max(0, len(turns) - _TURNS), max(0, (turn - _TURNS // 4) // (_TURNS // 2) * (_TURNS // 2)))
-    if sum(len(said.text) for said in turns[start : start + _TURNS]) > characters:
-        return max(0, turn - 2), turn + 2
-    return start, start + _TURNS
+def excerpts(study: Study, files: Mapping[str, str], leading: Rows, figures: Sequence[Rows], room: int) -> Excerpts:
+    """Within `room` bytes. The `leading` rows come first, and each figure gets an example before any gets a second."""
+    writer, rng = _Writer(study, files), np.random.default_rng(0)
+    every = np.flatnonzero(study.turn % _TURNS == 0)
+    if (found := writer.fill(every.tolist(), _WHOLE, room)).turns == len(study.turn):
+        return found
+    del found
+    samples = [rng.permutation(rows)[:_MOST_PER_FIGURE].tolist() for rows in figures]
+    in_turn = (row for rows in zip_longest(*samples) for row in rows if row is not None)
+    rest = np.append(rng.permutation(np.flatnonzero(study.dissatisfied)), rng.permutation(every))
+    wanted = chain(leading.tolist(), in_turn, rest.tolist())
+    # A turn makes no sense without the one before it.
+    return writer.fill((near for row in wanted for near in (row, row - bool(study.turn[row]))), _SHORT, room)
 
 
-class Excerpts:
-    def __init__(self, mask: Mask) -> None:
-        self._mask = mask
-        self._figures: list[tuple[Study, Rows]] = []
+class _Writer:
+    def __init__(self, study: Study, files: Mapping[str, str]) -> None:
+        self._study, self._files, self._down = study, files, thumbs_down(study)
 
-    def link(self, study: Study, rows: Rows) -> int | None:
-        """The number by which the page finds these turns."""
-        if not len(rows):
-            return None
-        self._figures.append((study, rows))
-        return len(self._figures) - 1
+    def fill(self, rows: Iterable[int], limits: _Limits, room: int) -> Excerpts:
+        """The parts that hold these rows, until one does not fit."""
+        study, parts, turns, calls, cut = self._study, dict[int, str](), 0, 0, 0
+        for row in rows:
+            if (first := row - int(study.turn[row]) % _TURNS) in parts:
+                continue
+            items = list(self._items(first, limits))
+            text = as_script([*self._heading(first), items])
+            if (room := room - len(text.encode()) - 1) < 0:
+                break
+            parts[first] = text
+            for _, role, _, *texts, _ in items:
+                turns, calls = turns + (role != _TOOL), calls + (role == _TOOL)
+                cut += sum(len(said or "") > (limits.tool_text if role == _TOOL else limits.turn) for said in texts)
+        held = len({*study.conversation[list(parts)]})
+        return Excerpts([parts[first] for first in sorted(parts)], held, turns, calls, cut)
 
-    def data(self, worst: Sequence[int], leading: Sequence[int]) -> dict[str, Any]:
-        """Each figure gets its first example before any gets its second, beginning with `worst` and `leading`."""
-        rng = np.random.default_rng(0)
-        samples = [rng.permutation(rows)[:_MOST_PER_FIGURE].tolist() for _, rows in self._figures]
-        order = list(dict.fromkeys([*worst, *leading, *range(len(samples))]))
-        figures: list[dict[str, Any]] = [{"total": len(rows), "turns": []} for _, rows in self._figures]
-        excerpts: list[dict[str, Any]] = []
-        number: dict[tuple[int, ...], int] = {}
-        room = _BUDGET
-        for i, row in ((i, samples[i][n]) for n in range(_MOST_PER_FIGURE) for i in order if n < len(samples[i])):
-            study = self._figures[i][0]
-            n, turn = int(study.conversation[row]), int(study.turn[row])
-            start, end = _span(
-                study.conversations[n].turns, turn, _CHARACTERS_OF_THE_WORST if i in worst else _CHARACTERS
-            )
-            if (key := (id(study), n, start, end)) not in number and room > 0:
-                number[key] = len(excerpts)
-                excerpts.append(self._excerpt(study, row - turn, start, end))
-                room -= len(as_script(excerpts[-1]))
-            if key in number:
-                figures[i]["turns"].append([number[key], turn])
-        return {"figures": figures, "excerpts": excerpts}
+    def _heading(self, row: int) -> tuple[int, str, str]:
+        """The conversation's number, its id, and what else is known of it."""
+        study, conversation = self._study, self._study.transcript(row)
+        own = slice(*study.starts[study.conversation[row] :][:2])
+        facts = list(dict.fromkeys(filter(None, study.topic[own])))[:3]
+        if len(times := study.time[own][~np.isnan(study.time[own])]):
+            facts.append(datetime.fromtimestamp(times[0], UTC).strftime("%Y-%m-%d %H:%M UTC"))
+        if conversation.overall.rating is not None:
+            facts.append(f"rated {conversation.overall.rating:.3g}")
+        if conversation.overall.thumbs is not None:
+            facts += self._thumb(row)
+        facts.append(f"{self._files[conversation.file]}, line {conversation.lines[0]}")
+        return int(study.conversation[row]), conversation.id, " \u00b7 ".join(facts)
 
-    def _excerpt(self, study: Study, first_row: int, start: int, end: int) -> dict[str, Any]:
-        conversation = study.conversations[study.conversation[first_row]]
-        turns = []
-        for row, turn in enumerate(conversation.turns[start:end], first_row + start):
-            types = [name for name, has in study.types.items() if has[row]]
-            labels = types[1:] if DISSATISFIED in types and len(types) > 1 else types
-            labels += [name for name in PAPER_PROBLEMS if study.problems[name][row]]
-            turns.append([turn.role, shown(turn.text, self._mask), labels, bool(study.dissatisfied[row])])
-        title = f"{conversation.id} ({conversation.file}, line {conversation.lines[start]})"
-        return {"title": shown(title, self._mask), "start": start, "of": len(conversation.turns), "turns": turns}
+    def _items(self, first: int, limits: _Limits) -> Iterator[list[Any]]:
+        """Turns and tool calls in order. Each is its row, its role, its turn's number, its texts and its tags."""
+        study, conversation = self._study, self._study.transcript(first)
+        start = first - int(study.turn[first])
+        end = min(first + _TURNS, start + len(conversation.turns))
+        first_call, *span = np.searchsorted(study.calls.row, [start, first, end]).tolist()
+        calls = defaultdict(list)
+        for n in sorted(sorted(range(*span), key=lambda n: not study.calls.error[n])[: limits.calls]):
+            use, row = conversation.tools[n - first_call], int(study.calls.row[n])
+            texts = (text and shortened(text, limits.tool_text) for text in (use.arguments, use.result))
+            tags = ["!failed"] if study.calls.error[n] else ["hand-over"] if study.calls.hands_over[n] else []
+            item = [len(study.turn) + n, _TOOL, int(study.number[row]), study.calls.tool[n], *texts, tags]
+            calls[row if use.after else first - 1].append(item)
+        yield from calls[first - 1]
+        for row in range(first, end):
+            text = shortened(conversation.turns[row - start].text, limits.turn)
+            tags = self._of_user(row) if study.is_user[row] else self._of_reply(row)
+            if conversation.details[row - start].thumbs is not None:
+                tags += self._thumb(row)
+            yield [row, _USER if study.is_user[row] else _BOT, int(study.number[row]), text, tags]
+            yield from calls[row]
+
+    def _of_user(self, row: int) -> list[str]:
+        """A tag that begins with "!" is shown in red."""
+        if not self._study.judged[row]:
+            return ["not English, so not judged"]
+        types = [term(name) for name, has in self._study.types.items() if has[row] and name != DISSATISFIED]
+        return [f"!{name}" for name in types or ["complaint"]] if self._study.dissatisfied[row] else types
+
+    def _of_reply(self, row: int) -> list[str]:
+        """The scorer's estimate alone is no evidence, so it is shown only where the user then complained."""
+        study = self._study
+        problems = [term(name) for name, has in study.bot_errors.items() if has[row]]
+        if study.problem_source == "annotations":
+            return problems
+        drew_complaint = study.followed[row] and study.dissatisfied[row + 1]
+        return [f"perhaps: {name}" for name in problems] if drew_complaint else []
+
+    def _thumb(self, row: int) -> list[str]:
+        return ["thumb down"] if self._down[row] else ["thumb up"] if self._study.thumbs[row] == 1 else []

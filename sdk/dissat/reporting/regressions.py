@@ -16,9 +16,8 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.stats.multitest import multipletests
 
 from dissat.reporting.annotations import USER_PROBLEMS
-from dissat.reporting.rates import FEWEST_CONVERSATIONS
+from dissat.reporting.rates import FEWEST_CONVERSATIONS, Cases
 from dissat.reporting.study import Flags, Floats, Rows, Study
-from dissat.scoring.problems import BOT_ERRORS
 
 _ANY_ERROR = "any_bot_error"
 # A problem or an outcome needs this many turns with it, and as many without.
@@ -42,14 +41,14 @@ class Effect:
     p_value: float
     significant: bool
     count: int
-    examples: Rows
+    examples: Cases
 
 
 def on_types(study: Study) -> list[Effect]:
     """As in the paper, "any bot error" has a model of its own, beside the user's problems."""
     replies = study.answered[study.examined[study.answered]]
-    of_user = {name: study.problems[name][replies] for name in USER_PROBLEMS}
-    each = of_user | {name: study.problems[name][replies] for name in BOT_ERRORS}
+    of_user = {name: study.problems[name][replies] for name in USER_PROBLEMS if name in study.problems}
+    each = of_user | {name: has[replies] for name, has in study.bot_errors.items()}
     pooled, found = of_user | {_ANY_ERROR: study.faulty[replies]}, []
     for name, shown in study.types.items():
         found += _effects(study, replies + 1, each, name, shown[replies + 1])
@@ -59,8 +58,8 @@ def on_types(study: Study) -> list[Effect]:
 
 def on_errors(study: Study) -> list[Effect]:
     replies = np.flatnonzero(study.examined & (study.turn > 0))
-    of_user = {name: study.problems[name][replies] for name in USER_PROBLEMS}
-    errors = {name: study.problems[name] for name in BOT_ERRORS} | {_ANY_ERROR: study.faulty}
+    of_user = {name: study.problems[name][replies] for name in USER_PROBLEMS if name in study.problems}
+    errors = study.bot_errors | {_ANY_ERROR: study.faulty}
     return _corrected(
         [e for name, has in errors.items() for e in _effects(study, replies, of_user, name, has[replies])]
     )
@@ -90,7 +89,8 @@ def _effects(study: Study, rows: Rows, problems: Mapping[str, Flags], outcome: s
         ratio, both = max(0.0, _fit(counts, np.delete(design[first], i, 1))[1] - deviance), rows[problems[name] & has]
         finite = float(coefficients[i]) if abs(coefficients[i]) < _LARGEST_COEFFICIENT else None
         p = float(special.chdtrc(1, ratio / inflation[i]))
-        found.append(Effect(name, outcome, finite, bool(coefficients[i] > 0), ratio, p, False, len(both), both))
+        cases = Cases(both, rows[problems[name]])
+        found.append(Effect(name, outcome, finite, bool(coefficients[i] > 0), ratio, p, False, len(both), cases))
     return found
 
 

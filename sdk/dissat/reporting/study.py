@@ -1,141 +1,270 @@
-"""Logs with the models' verdicts on every turn, as columns for the statistics to read."""
+"""Logs with the models' verdicts on every turn, as columns for the statistics to read. The texts stay on disk."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dissat.batches import batched
-from dissat.conversation import Conversation, Turn
-from dissat.labelling.labeller import THRESHOLD, DissatLabeller
+from dissat.conversation import ToolUse
+from dissat.labelling.labeller import DissatLabeller
 from dissat.logs.entries import LoggedConversation
-from dissat.reporting.annotations import ALREADY_DISSATISFIED, ANNOTATED, annotated
-from dissat.scoring.problems import BOT_ERRORS, PAPER_PROBLEMS
-from dissat.scoring.repeats import REACH
+from dissat.reporting import stock_phrases
+from dissat.reporting.annotations import ALREADY_DISSATISFIED, USER_PROBLEMS, annotated
+from dissat.reporting.transcripts import Transcripts, shortened
+from dissat.reporting.verdicts import DISSATISFIED, Verdict, verdicts
 from dissat.scoring.scorer import DissatScorer
+from dissat.tool_results import has_failed
 
 Rows = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+# Each item is a string or None. Equal strings are one object, so the column costs a pointer a row.
+Names = NDArray[np.object_]
 
-DISSATISFIED = "dissatisfied"
+# The years 1971 to 2200. Other numbers count from the start of a call, say, and are no dates.
+_DATES = (3.2e7, 7.3e9)
+# "Okay." may well be said twice running.
+_FEWEST_WORDS_REPEATED = 4
+_VALUE = re.compile(r"[\w.:/-]*\d(?:[\w.:/-]*\w)?")
+_ERROR_LETTERS = 100
 
-_TURNS_AT_ONCE = 2000
 
+@dataclass(frozen=True)
+class Calls:
+    """A row is a call of a tool, in the order of the logs."""
 
-class _Judged(NamedTuple):
-    types: list[bool]
-    risk: float
-    problems: list[float]
+    # The turn that it stands after, or the first turn if it stands before that.
+    row: Rows
+    # The user's next turn, or -1 if there is none.
+    next_row: Rows
+    tool: Names
+    # How it failed, with the values left out, or None.
+    error: Names
+    hands_over: Flags
+
+    @property
+    def failed(self) -> Flags:
+        return self.error.astype(bool)
 
 
 @dataclass(frozen=True)
 class Study:
     """A row is a turn. Rows run through each conversation in order."""
 
-    conversations: Sequence[LoggedConversation]
     conversation: Rows
+    # The index in the conversation's turns.
     turn: Rows
     is_user: Flags
+    # The user's turns that the labeller could read. Every rate is among these.
+    judged: Flags
+    # `p_dissatisfied`: of a user's turn the labeller's, and of a reply the scorer's. NaN where there is none.
+    level: Floats
+    topic: Names
+    file: Names
+    # NaN where the log does not say. `thumbs` and `rating` may be the turn's, or else the whole conversation's.
+    time: Floats
+    thumbs: Floats
+    rating: Floats
+    # The reply says that it did not understand, or says again what the last one said.
+    stuck: Flags
+    acknowledges: Flags
+    says_hand_over: Flags
+    # The bot's turns whose problems are known.
+    examined: Flags
     # For `DISSATISFIED` and each type: whether a user's turn shows it.
     types: dict[str, Flags]
-    # Of a bot's turn. NaN for the user's.
-    risk: Floats
     problems: dict[str, Flags]
-    # The bot's turns whose problems are known, and from what: "annotations", "scorer" or None.
-    examined: Flags
+    # "annotations", "scorer" or None.
     problem_source: str | None
+    calls: Calls
+    transcripts: Transcripts
+    # The number among `transcripts` of conversation 0.
+    first: int
+
+    @property
+    def conversations(self) -> int:
+        return int(self.conversation[-1]) + 1
 
     @property
     def dissatisfied(self) -> Flags:
         return self.types[DISSATISFIED]
 
     @property
-    def faulty(self) -> Flags:
-        return np.asarray(np.any([self.problems[name] for name in BOT_ERRORS], axis=0))
+    def bot_errors(self) -> dict[str, Flags]:
+        return {name: has for name, has in self.problems.items() if name not in USER_PROBLEMS}
 
-    @property
+    @cached_property
+    def faulty(self) -> Flags:
+        return np.asarray(np.any([np.zeros_like(self.is_user), *self.bot_errors.values()], axis=0))
+
+    @cached_property
     def followed(self) -> Flags:
         """Whether the conversation goes on after a turn."""
-        return np.append(self.turn[1:] > 0, False)[: len(self.turn)]
+        return np.append(self.turn[1:] > 0, False)
 
-    @property
+    @cached_property
     def answered(self) -> Rows:
-        """The bot's turns that the user answered, in the next row."""
-        return np.flatnonzero(~self.is_user & self.followed)
+        """The bot's turns that the user answered, readably, in the next row."""
+        return np.flatnonzero(~self.is_user & self.followed & np.roll(self.judged, -1))
+
+    @cached_property
+    def starts(self) -> Rows:
+        """Each conversation's first row, and then the number of rows."""
+        return np.append(np.flatnonzero(self.turn == 0), len(self.turn))
+
+    @cached_property
+    def number(self) -> Rows:
+        """As the page counts: turn 3 is the user's third message and the reply to it. A bot's opening is turn 0."""
+        count = np.cumsum(self.is_user)
+        return np.asarray(count - (count - self.is_user)[self.starts[self.conversation]])
+
+    def transcript(self, row: int) -> LoggedConversation:
+        return self.transcripts[self.first + int(self.conversation[row])]
 
     def text(self, row: int) -> str:
-        return self.conversations[int(self.conversation[row])].turns[int(self.turn[row])].text
-
-    def detail(self, name: str) -> list[Any]:
-        """For each row, the log's latest word on `name`, or else the whole conversation's."""
-        values = []
-        for conversation in self.conversations:
-            value = getattr(conversation.overall, name)
-            for details in conversation.details:
-                values.append(value := value if getattr(details, name) is None else getattr(details, name))
-        return values
+        return self.transcript(row).turns[int(self.turn[row])].text
 
 
-def study(logs: Iterable[LoggedConversation], labeller: DissatLabeller, scorer: DissatScorer | None) -> Study:
-    """Without a scorer, the bot's turns are not judged."""
-    conversations: list[LoggedConversation] = []
-    marks: list[frozenset[str] | None] = []
+def study(
+    logs: Iterable[LoggedConversation],
+    transcripts: Transcripts,
+    labeller: DissatLabeller,
+    scorer: DissatScorer,
+    every_reply: bool = True,
+) -> Study:
+    """Reads the logs once, and adds them to `transcripts`. There must be a turn in them."""
+    first, shared, calls = len(transcripts), _Shared(), list[tuple[Any, ...]]()
 
-    def turns() -> Iterator[tuple[Turn, ...]]:
-        """Each turn, last after those before it."""
-        for conversation in logs:
-            conversations.append(conversation)
-            marks.extend(map(annotated(conversation).get, range(len(conversation.turns))))
-            yield from (conversation.turns[max(0, i - REACH) : i + 1] for i in range(len(conversation.turns)))
+    def rows() -> Iterator[tuple[Any, ...]]:
+        start = 0
+        for number, (given, found) in enumerate(verdicts(logs, labeller, scorer, every_reply)):
+            kept = transcripts.add(given)
+            calls.extend(_calls(kept, start, shared))
+            yield from ((number, *row) for row in _rows(kept, found, shared))
+            start += len(found)
 
-    judged = [row for batch in batched(turns(), _TURNS_AT_ONCE) for row in _judge(batch, labeller, scorer)]
-    places = np.array([(n, i) for n, c in enumerate(conversations) for i in range(len(c.turns))], np.intp).reshape(
-        -1, 2
+    table = np.fromiter(rows(), _ROW)
+    columns = {name: table[name].copy() for name in _ROW.names or ()}
+    names, marks, is_user = columns.pop("names"), columns.pop("marks"), columns["is_user"]
+    known = np.array([given is not None for given in names])
+    types = {name: is_user & _having(names, name) for name in (DISSATISFIED, *labeller.types)}
+    names[is_user] = None
+    problems, examined, source = _problems(marks, names, is_user)
+    if not np.any(problems.get(ALREADY_DISSATISFIED)):
+        problems[ALREADY_DISSATISFIED] = np.roll(types[DISSATISFIED], 1) & (columns["turn"] > 0) & ~is_user
+    made = np.array(calls, _CALL)
+    return Study(
+        **columns,
+        judged=is_user & known,
+        examined=examined,
+        types=types,
+        problems=problems,
+        problem_source=source,
+        calls=Calls(*(made[name].copy() for name in _CALL.names or ())),
+        transcripts=transcripts,
+        first=first,
     )
-    is_user = np.array([turn.role == "user" for c in conversations for turn in c.turns], bool)
-    names = (DISSATISFIED, *labeller.types)
-    types = dict(zip(names, np.array([row.types for row in judged], bool).reshape(-1, len(names)).T, strict=True))
-    estimates = np.array([row.problems for row in judged]).reshape(-1, len(PAPER_PROBLEMS))
-    problems, examined, source = _problems(marks, estimates, is_user)
-    if not problems[ALREADY_DISSATISFIED].any():
-        problems[ALREADY_DISSATISFIED] = np.roll(types[DISSATISFIED], 1) & (places[:, 1] > 0)
-    risk = np.array([row.risk for row in judged])
-    return Study(conversations, places[:, 0], places[:, 1], is_user, types, risk, problems, examined, source)
 
 
-def _judge(
-    batch: Sequence[tuple[Turn, ...]], labeller: DissatLabeller, scorer: DissatScorer | None
-) -> Iterator[_Judged]:
-    replies, types = [turns for turns in batch if turns[-1].role == "bot"], labeller.types
-    labels = iter(labeller.label_many(turns[-1].text for turns in batch if turns[-1].role == "user"))
-    requests = [Conversation(t[:-1]) for t in replies], [[t[-1].text] for t in replies]
-    ranked = iter(scorer.rank_many(*requests) if scorer else ())
-    unknown = [math.nan] * len(PAPER_PROBLEMS)
-    for turns in batch:
-        if turns[-1].role == "user":
-            label = next(labels)
-            shown = [p >= THRESHOLD for p in (label.p_dissatisfied, *map(label.types.__getitem__, types))]
-            yield _Judged(shown, math.nan, unknown)
-        elif not scorer:
-            yield _Judged([False] * (1 + len(types)), math.nan, unknown)
-        else:
-            [reply] = next(ranked)
-            problems = [*reply.problems.values()] if reply.problems else unknown
-            yield _Judged([False] * (1 + len(types)), reply.p_dissatisfied or 0.0, problems)
+def joined(ours: Study, other: Study) -> Study:
+    """Both as one, with our rows unchanged and the other's after them. The other was read straight after ours."""
+    size, theirs = len(ours.turn), other.calls
+
+    def each(first: Any, second: Any) -> dict[str, Any]:
+        columns = (field.name for field in fields(first) if isinstance(getattr(first, field.name), np.ndarray))
+        return {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in columns}
+
+    def by_name(first: Mapping[str, Flags], second: Mapping[str, Flags]) -> dict[str, Flags]:
+        none, neither = np.zeros_like(ours.is_user), np.zeros_like(other.is_user)
+        return {name: np.append(first.get(name, none), second.get(name, neither)) for name in (*first, *second)}
+
+    theirs = replace(theirs, row=theirs.row + size, next_row=np.where(theirs.next_row < 0, -1, theirs.next_row + size))
+    return replace(
+        ours,
+        **each(ours, replace(other, conversation=other.conversation + ours.conversations)),
+        types=by_name(ours.types, other.types),
+        problems=by_name(ours.problems, other.problems),
+        calls=Calls(**each(ours.calls, theirs)),
+    )
 
 
-def _problems(
-    marks: Sequence[frozenset[str] | None], estimates: Floats, is_user: Flags
-) -> tuple[dict[str, Flags], Flags, str | None]:
-    if any(mark is not None for mark in marks):
-        problems = {name: np.array([name in (mark or ()) for mark in marks]) for name in ANNOTATED}
-        # Logs that never say "none" mark only the turns with a problem.
-        examined = np.array([mark is not None for mark in marks]) if frozenset() in marks else ~is_user
-        return problems, examined, "annotations"
-    problems = dict(zip(PAPER_PROBLEMS, estimates.T >= THRESHOLD, strict=True))
-    examined = ~np.isnan(estimates[:, 0])
-    return problems | {ALREADY_DISSATISFIED: np.zeros_like(is_user)}, examined, "scorer" if examined.any() else None
+def rows_by(names: Iterable[Any], rows: Iterable[int]) -> dict[Any, Rows]:
+    """The rows that have each name but None, in order of first appearance."""
+    found: dict[Any, list[int]] = {}
+    for name, row in zip(names, rows, strict=True):
+        if name is not None:
+            found.setdefault(name, []).append(row)
+    return {name: np.array(own, np.intp) for name, own in found.items()}
+
+
+class _Shared(dict[Hashable, Hashable]):
+    """Gives one object for all equal values."""
+
+    def __missing__(self, value: Hashable) -> Hashable:
+        self[value] = value
+        return value
+
+
+_ROW = np.dtype(
+    [("conversation", np.intp), ("turn", np.intp), ("is_user", bool)]
+    + [(name, object) for name in ("names", "marks", "topic", "file")]
+    + [(name, float) for name in ("level", "time", "thumbs", "rating")]
+    + [(name, bool) for name in ("stuck", "acknowledges", "says_hand_over")]
+)
+_CALL = np.dtype([("row", np.intp), ("next_row", np.intp), ("tool", object), ("error", object), ("hands_over", bool)])
+
+
+def _rows(kept: LoggedConversation, found: Sequence[Verdict], shared: _Shared) -> Iterator[tuple[Any, ...]]:
+    """All of `_ROW` but the conversation. A topic or a time holds until the log gives another."""
+    marks, overall = annotated(kept), kept.overall
+    topic, time, last_reply = overall.topic, overall.time, None
+    for i, (turn, details, verdict) in enumerate(zip(kept.turns, kept.details, found, strict=True)):
+        topic, time = details.topic or topic, time if details.time is None else details.time
+        date = time if time is not None and _DATES[0] < time < _DATES[1] else math.nan
+        thumbs = overall.thumbs if details.thumbs is None else details.thumbs
+        signs = False, False, False
+        if turn.role == "bot":
+            words = stock_phrases.plain_words(turn.text)
+            again = turn.text == last_reply and len(words.split()) >= _FEWEST_WORDS_REPEATED
+            stuck, last_reply = again or stock_phrases.did_not_understand(words), turn.text
+            signs = stuck, stock_phrases.acknowledges(words), stock_phrases.hands_over(words)
+        names = (shared[name] for name in (verdict.names, marks.get(i), topic, kept.file))
+        votes = (math.nan if vote is None else vote for vote in (thumbs, overall.rating))
+        yield i, turn.role == "user", *names, verdict.level, date, *votes, *signs
+
+
+def _calls(kept: LoggedConversation, start: int, shared: _Shared) -> Iterator[tuple[Any, ...]]:
+    for use in kept.tools:
+        later = (i for i in range(use.after, len(kept.turns)) if kept.turns[i].role == "user")
+        error = _error(use) if has_failed(use) else None
+        hands_over = not error and stock_phrases.is_hand_over_tool(use.name)
+        row, next_row = start + max(0, min(use.after, len(kept.turns)) - 1), next((start + i for i in later), -1)
+        yield row, next_row, shared[use.name or "(unnamed tool)"], shared[error], hands_over
+
+
+def _error(use: ToolUse) -> str:
+    """Errors that differ only in their ids and amounts are one. A traceback says what it is in its last line."""
+    result = (use.result or "").strip()
+    line = result.rpartition("\n")[2] if result.startswith("Traceback") else result
+    return (
+        shortened(_VALUE.sub("\u2026", " ".join(line[: 3 * _ERROR_LETTERS].split())), _ERROR_LETTERS) or "(no message)"
+    )
+
+
+def _having(column: Names, name: str) -> Flags:
+    return np.fromiter((given is not None and name in given for given in column), bool, len(column))
+
+
+def _problems(marks: Names, estimates: Names, is_user: Flags) -> tuple[dict[str, Flags], Flags, str | None]:
+    by_people = any(mark is not None for mark in marks)
+    column = marks if by_people else estimates
+    distinct = set(column) - {None}
+    problems = {name: _having(column, name) for name in sorted({name for given in distinct for name in given})}
+    # Logs that never say "none" mark only the turns with a problem.
+    examined = ~is_user if by_people and frozenset() not in distinct else np.array([c is not None for c in column])
+    return problems, examined, "annotations" if by_people else "scorer" if distinct else None

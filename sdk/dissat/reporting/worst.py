@@ -7,45 +7,56 @@ import numpy as np
 
 from dissat.conversation import Conversation
 from dissat.errors import InputError
-from dissat.labelling.labeller import THRESHOLD
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.monitoring.readings import Reading
+from dissat.reporting.causes import Exchange, exchange
+from dissat.reporting.rates import Cases, Rate, complaints
 from dissat.reporting.study import Rows, Study
 
 _log = logging.getLogger(__name__)
 _SHOWN = 12
-# The monitor reads a turn at a time, so it reads only those that the labeller and the scorer put first.
+# The monitor reads a turn at a time, so it reads only those with the most complaints.
 _READ = 36
 
 
 @dataclass(frozen=True)
 class Worst:
-    """`satisfaction` is 1 - `p_dissatisfied` after each turn. `examples` holds the turn where it broke down."""
+    """`satisfaction` is 1 - `p_dissatisfied` after each turn, and `broke_down_at` an index in it.
+
+    `examples` holds the turn where it broke down, and `example` the first complaint.
+    """
 
     complaints: int
     satisfaction: list[float]
     broke_down_at: int
-    examples: Rows
+    examples: Cases
+    dissatisfied: Rate
+    example: Exchange
 
 
 def worst(study: Study, monitor: SatisfactionMonitor) -> list[Worst]:
-    sizes = np.bincount(study.conversation)
-    complaints = np.bincount(study.conversation, study.dissatisfied)
+    """Only a conversation with a complaint can be among them."""
     # By the square root, neither a long conversation nor a very short one leads for its length alone.
-    trouble = (complaints + np.bincount(study.conversation, study.risk >= THRESHOLD) / 4) / np.sqrt(sizes)
-    starts, found = np.flatnonzero(study.turn == 0), []
+    trouble = np.bincount(study.conversation, study.dissatisfied) / np.sqrt(np.diff(study.starts))
+    found = []
     for n in (n for n in np.argsort(-trouble, kind="stable")[:_READ] if trouble[n]):
-        readings = _readings(monitor, study.conversations[n])
-        rows = np.arange(starts[n], starts[n] + sizes[n])
-        complained, alarms = study.dissatisfied[rows], np.array([reading.needs_attention for reading in readings])
-        # The first reply that drew a complaint; failing that, the first alarm or an opening complaint.
-        if found_at := [*np.flatnonzero(complained[1:]), *np.flatnonzero(alarms | complained)]:
-            at = int(found_at[0])
-            curve = [round(1 - reading.p_dissatisfied, 3) for reading in readings]
-            found.append(Worst(int(complaints[n]), curve, at, rows[at : at + 1]))
-    return sorted(found, key=lambda w: -sum(1 - level for level in w.satisfaction) / len(w.satisfaction) ** 0.5)[
-        :_SHOWN
-    ]
+        rows = np.arange(study.starts[n], study.starts[n + 1])
+        curve = [round(1 - reading.p_dissatisfied, 3) for reading in _readings(monitor, study.transcript(rows[0]))]
+        own = complaints(study, rows)
+        first = int(own.examples.counted[0])
+        at = _first_failure(study, rows[rows < first])
+        found.append(Worst(own.count, curve, at, Cases(rows[at : at + 1], rows), own, exchange(study, first)))
+    return sorted(found, key=_gloom, reverse=True)[:_SHOWN]
+
+
+def _first_failure(study: Study, before: Rows) -> int:
+    """The reply that drew the first complaint, unless an earlier one plainly failed. 0 if the user began with one."""
+    failed = study.stuck[before] | (study.faulty[before] & (study.problem_source == "annotations"))
+    return int(failed.argmax()) if failed.any() else max(0, len(before) - 1)
+
+
+def _gloom(found: Worst) -> float:
+    return float(sum(1 - level for level in found.satisfaction) / len(found.satisfaction) ** 0.5)
 
 
 def _readings(monitor: SatisfactionMonitor, conversation: Conversation) -> tuple[Reading, ...]:

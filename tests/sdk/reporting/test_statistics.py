@@ -9,7 +9,7 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa  # noqa
 
 from dissat import DissatError, agreement  # noqa: E402
 from dissat.reporting import regressions  # noqa: E402
-from dissat.reporting.near_duplicates import grouped  # noqa: E402
+from dissat.reporting.near_duplicates import NearDuplicates  # noqa: E402
 from dissat.reporting.rates import difference, rate  # noqa: E402
 
 
@@ -70,8 +70,8 @@ def test_near_duplicates_are_grouped_and_other_questions_are_not():
         "Thanks Bob, order 9 has shipped",
     ]
     lines += ["Your red parcel has left.", "Your red parcel has not left."]
-    leaders = grouped(dict(zip(lines, (9, 3, 5, 2, 1, 4, 3), strict=True)))
-    assert [lines.index(leaders[line]) for line in lines] == [0, 0, 2, 3, 3, 5, 6]
+    groups = NearDuplicates(dict(zip(lines, (9, 3, 5, 2, 1, 4, 3), strict=True)))
+    assert [lines.index(groups.leader(line)) for line in lines] == [0, 0, 2, 3, 3, 5, 6]
 
 
 @pytest.mark.parametrize("form", ["label sets", "logs"])
