@@ -19,7 +19,8 @@ _ERROR = re.compile(
     r"|(?:^|: )(?i:error|fatal|panic)(?:\[\w{1,8}\]| [A-Z]{1,4}\d{1,6})?: |: (?:command not found|No such file or)"
 )
 _CODE_LINE = re.compile(
-    r"\s*(?:(?:def|class|elif|else|try|except|for|while|if|with)\b(?=.*:\s*$).*?[^a-z ].|(?:else|try):|from [\w.]+ import "
+    r"\s*(?:(?:def|class|elif|else|try|except|for|while|if|with)\b(?=.*:\s*$).*?[^a-z ].|(?:else|try):"
+    r"|from [\w.]+ import "
     r"|import [\w.]+(?: as \w+)?\s*$|[\w.\[\]'\"]{1,40}(?:, \w+){0,3} ?[-+*]?= ?\S.*(?<![.?!])$|[\w.]+\(.*\)\s*$"
     r"|<[/!]?[a-zA-Z]|[{}\])]|\$ |#include|//|\^+\s*$)"
     r"|\s{2,}(?:return|pass|break|continue|raise|if|for|while|#)|.*[;{}]\s*$"
