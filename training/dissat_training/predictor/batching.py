@@ -19,7 +19,7 @@ from dissat_training.predictor.spoiling import spoiled
 # Small blocks of turns of like length keep padding near a tenth of the work.
 _BLOCK_SLOTS = 640
 # The weight of a reply that is read alone, beside one that is read in its context.
-_APART_TRUST = 0.3
+_APART_TRUST = 0.45
 
 
 class Collator:
@@ -65,6 +65,8 @@ class Collator:
         width = len(inputs["given"]["lengths"]) + len(inputs["alone"])
         targets = self._targets([*compared, *apart], columns, len(compared), width)
         targets["other"][:, : len(inputs["given"]["lengths"])] = False
+        for row, example in enumerate(compared):
+            targets["other"][row, [columns[row][text] for text in example.foreign]] = True
         openings = [
             (row, found[row][r.text, False], self._scales[r.scale], r.risk, r.weight)
             for row, example in enumerate(compared)

@@ -49,6 +49,8 @@ class Example:
     group: str | None = None
     # Replies that a stream has not finished yet.
     openings: tuple[Rating, ...] = ()
+    # Good replies to other contexts.
+    foreign: tuple[str, ...] = ()
     # The weight of the starting model's risks for these replies.
     rehearsal: float = 0.0
 
@@ -59,7 +61,7 @@ class Example:
     @property
     def replies(self) -> list[str]:
         texts = [*(text for text, _ in self.good), *self.bad, *(rating.text for rating in self.ratings)]
-        return list(dict.fromkeys([*texts, *(text for text, _ in self.problems)]))
+        return list(dict.fromkeys([*texts, *(text for text, _ in self.problems), *self.foreign]))
 
 
 @dataclass(frozen=True)

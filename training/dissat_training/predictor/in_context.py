@@ -30,14 +30,16 @@ _BLOCK_SLOTS = 640
 _FOREIGN_SHARE = 0.5
 _OPENING_SHARE = 0.15
 # "Done." and "You are welcome" fit many contexts.
-_FEWEST_FOREIGN_WORDS = 6
+_FEWEST_FOREIGN_WORDS = 5
+_FOREIGN_IN_CHAT = 2
+_LENGTH_MARGIN = 40
 _RATING_WEIGHT = 0.1
 _LOW, _HIGH = 0.08, 0.92
 
 
 def is_compared(example: Example) -> bool:
     """Whether anything is known of its replies beyond that they were said."""
-    return bool(example.bad or example.ratings or example.problems)
+    return bool(example.bad or example.foreign or example.ratings or example.problems)
 
 
 def widened(example: Example, others: Sequence[Example], rng: random.Random) -> Example:
@@ -56,7 +58,11 @@ def widened(example: Example, others: Sequence[Example], rng: random.Random) -> 
         for text, trust in other.good
         if trust >= TRUSTED and text not in own and text.count(" ") + 1 >= _FEWEST_FOREIGN_WORDS
     ]
-    if foreign and rng.random() < _FOREIGN_SHARE:
+    if example.rehearsal:
+        # In chat, whether a reply fits at all is most of the task. A long one would stand out by its style.
+        brief = [text for text in dict.fromkeys(foreign) if len(text) < 2 * len(real) + _LENGTH_MARGIN]
+        example = replace(example, foreign=tuple(rng.sample(brief, min(len(brief), _FOREIGN_IN_CHAT))))
+    elif foreign and rng.random() < _FOREIGN_SHARE:
         wrong.append(text := rng.choice(foreign))
         levels = [(text, _HIGH)] if example.ratings else [(text, _HIGH), (real, _LOW)]
         ratings = (Rating(*level, _RATING_WEIGHT, PLAIN_SCALE) for level in levels)
