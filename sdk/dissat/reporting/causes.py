@@ -93,7 +93,7 @@ def explained(study: Study, found: Sequence[Cause]) -> Rate:
 
 def _share(study: Study, rows: Rows) -> Rate:
     every = np.flatnonzero(study.dissatisfied)
-    return rate(study, every, np.isin(every, rows))
+    return rate(study, every, np.isin(every, rows), "complaint")
 
 
 def _suspects(

@@ -76,7 +76,7 @@ def findings(study: Study, labeller: DissatLabeller, monitor: SatisfactionMonito
         bad_replies=whole.bad_replies,
         fix_first=fix_first,
         explained=explained(study, fix_first[:LEADING_CAUSES]),
-        unexplained=rate(study, claimed.among, ~np.isin(claimed.among, claimed.counted)),
+        unexplained=rate(study, claimed.among, ~np.isin(claimed.among, claimed.counted), "complaint"),
         by_topic=breakdowns.by_topic(study),
         by_file=breakdowns.by_file(study),
         by_turn=breakdowns.by_turn(study),

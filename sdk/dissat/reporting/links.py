@@ -28,11 +28,10 @@ class Links:
         """The number in its address."""
         is_call, study = cases.unit == "call", self._study
         sets = [self.of(rows + len(study.turn) * is_call) for rows in (cases.counted, cases.among)]
-        # Choosing a type of complaint narrows whichever of the two holds only complaints.
-        typed = [not is_call and bool(study.dissatisfied[rows].all()) for rows in (cases.counted, cases.among)]
+        counts_complaints = not is_call and bool(study.dissatisfied[cases.counted].all())
         if (key := (title, cases.unit, *sets)) not in self._numbers:
             self._numbers[key] = len(self._figures)
-            self._figures.append([*key, *typed])
+            self._figures.append([*key, counts_complaints])
             self.counted.append(study.calls.row[cases.counted] if is_call else cases.counted)
         return self._numbers[key]
 

@@ -39,7 +39,7 @@ def page(study: Study, found: Findings, compared: Comparison | None, is_masked: 
 
     def data() -> _Data:
         """The template calls this last, when every figure has its link."""
-        index = as_script(links.data() | {"ours": ours})
+        index = as_script(links.data() | {"ours": ours, "fewest": FEWEST_CONVERSATIONS})
         rows = [w.examples.counted for w in found.worst] + [w.example.rows for w in found.worst]
         rows += [cause.example.rows for cause in found.fix_first]
         room = max(_BUDGET - len(index.encode()), int(_LEAST_ROOM * _BUDGET))

@@ -17,7 +17,8 @@ FEWEST_CONVERSATIONS = 5
 NO_TYPE = "(no clear type)"
 
 
-Unit = Literal["turn", "call", "conversation"]
+# "complaint" is a turn too, where the share is of all complaints.
+Unit = Literal["turn", "complaint", "call", "conversation"]
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ def complaints_of(found: Cause | Change) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+    """A half rounds up, as it does in the page's script."""
+    return "" if share is None else f"{math.floor(1000 * share + 0.5) / 10:.1f}%"
 
 
 def points(difference: float) -> str:

@@ -22,8 +22,9 @@ _GENERAL = SMALL.union(
     such take tell than their them then these they thing things think those three through time too try trying two
     under until up upcoming upon use used using very via want wanted wants way were what when where whether which while
     who why wish within without wondering yeah yes yet yours today recent recently based given show current currently
-    able bit card email key password phone""".split()  # noqa: SIM905
+    able bit""".split()  # noqa: SIM905
 )
+_MASK = re.compile(r"\[(?:card|email|key|password|phone)\]")
 _REACH = 200
 
 
@@ -39,7 +40,7 @@ def telling_words(text: str) -> dict[str, str]:
     {'cancel': 'cancel', 'flight': 'flights'}
     """
     found: dict[str, str] = {}
-    for word in words_of(text):
+    for word in words_of(_MASK.sub("", text)):
         if len(word) > 2 and "'" not in word and word not in _GENERAL:
             found.setdefault(_stem(word), word)
     return found

@@ -163,6 +163,8 @@ def test_narrowing_gives_the_figures_of_that_part_alone(visit):
     ]  # fmt: skip
     bars = page.get_by_role("list", name="By topic").locator("[data-show=rate]").all_inner_texts()
     assert bars == ["50.0%", "33.3%", "0.0%", "0.0%"]
+    stock_lines = page.get_by_role("list", name="Whole replies").locator("small").all_inner_texts()
+    assert stock_lines == ["12 of 12", "0 of 12"]
 
 
 def test_addresses_open_what_they_name_and_back_closes_it_where_the_reader_was(visit):
@@ -262,7 +264,7 @@ def test_a_page_with_no_room_for_all_says_so_in_its_lists(visit, tmp_path, monke
     Report(shop(stock=200), **stand_ins()).save(tmp_path / "large.html")
     page = visit(path=tmp_path / "large.html")
     page.locator("#fix a").first.click()
-    assert page.locator("#list .summary").inner_text() == "200 turns in 200 conversations."
+    assert page.locator("#list .summary").inner_text() == "200 complaints in 200 conversations."
     assert "no room for them all" in page.locator("#list .left-out").inner_text()
     assert WRONG in page.locator("#list .marked").first.inner_text()
     assert "left out of lists and searches" in visit("#search=wrong", path=tmp_path / "large.html").inner_text("#list")

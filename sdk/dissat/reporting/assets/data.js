@@ -25,8 +25,8 @@ const rowOf = (spot) => (spot < turnCount ? spot : sets[index.calls][spot - turn
 const conversationOf = (spot) => conversationOfRow[rowOf(spot)];
 const conversationsIn = (spots) => new Set(spots.map(conversationOf)).size;
 
-const figures = index.figures.map(([title, unit, counted, among, countsComplaints, amongComplaints]) => (
-  { title, unit, counted: sets[counted], among: sets[among], countsComplaints, amongComplaints }
+const figures = index.figures.map(([title, unit, counted, among, countsComplaints]) => (
+  { title, unit, counted: sets[counted], among: sets[among], countsComplaints }
 ));
 
 // The conversations and the spots that the page had room for.
@@ -50,3 +50,4 @@ function make(tag, className, ...children) {
 }
 
 const some = (count, noun) => `${count.toLocaleString("en")}${noun ? ` ${noun}${count === 1 ? "" : "s"}` : ""}`;
+const percent = (share) => `${(Math.round(1000 * share) / 10).toFixed(1)}%`;

@@ -23,18 +23,19 @@ const countedBy = (figure) => narrowed(figure.counted, figure.countsComplaints);
 
 function measure(figure) {
   const size = (spots) => (figure.unit === "conversation" ? conversationsIn(spots) : spots.length);
-  const counted = countedBy(figure);
-  const [count, base] = [size(counted), size(narrowed(figure.among, figure.amongComplaints))];
-  return { count, base, rate: base ? count / base : 0, conversations: conversationsIn(counted) };
+  const [counted, among] = [countedBy(figure), narrowed(figure.among, figure.unit === "complaint")];
+  const [count, base, few] = [size(counted), size(among), conversationsIn(among) < index.fewest];
+  return { count, base, few, rate: base ? count / base : 0, conversations: conversationsIn(counted) };
 }
 
 function recount(link) {
   const found = measure(figures[link.dataset.figure]);
   for (const part of link.querySelectorAll("[data-show]")) {
     const { show, noun } = part.dataset;
-    part.textContent = show !== "rate" ? some(found[show], noun) : found.base ? `${(100 * found.rate).toFixed(1)}%` : "";
+    part.textContent = show !== "rate" ? some(found[show], noun) : found.base ? percent(found.rate) : "";
   }
   link.style.setProperty("--rate", found.rate);
+  if (link.matches(".bars > li > a")) link.parentElement.classList.toggle("few", found.few);
   if (!found.count) link.removeAttribute("href");
   return found;
 }
@@ -47,7 +48,7 @@ function requote(quote) {
   for (const item of [held.get(row - 1), held.get(row)]) {
     if (!item || conversationOf(item.spot) !== conversationOf(row)) continue;
     const [who, text] = [item.role === USER ? "User:" : "Assistant:", item.texts[0].replace(/^(.{220}).+/su, "$1…")];
-    lines.push(make("p", item.role === USER ? "complaint" : "", make("b", "", who), " ", make("bdi", "", text)));
+    lines.push(make("p", item.role === USER ? "complaint" : "", make("b", "", who), " ", make("bdi", "said", text)));
   }
   quote.replaceChildren(...lines);
   quote.parentElement.querySelector(".about-quote")?.remove();
