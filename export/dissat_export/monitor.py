@@ -1,6 +1,7 @@
 """A monitor checkpoint to a verified bundle, and bundles back to a monitor to train."""
 
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from dissat import DissatLabeller
 from dissat.engine.bundle import GRAPHS, TOKENIZER, WEIGHTS, Bundle, open_bundle, write_manifest
 from dissat.errors import InputError
-from dissat.monitoring.features import FEATURES, Tally
-from dissat.monitoring.inputs import LABEL_WIDTH, STEP_GRAPH
+from dissat.monitoring.details import NEWEST, STEP_GRAPH, Interface, MonitorDetails
+from dissat.monitoring.features import Tally
+from dissat.monitoring.inputs import windows
 from dissat.monitoring.network import Network, encoder_bundle
 from dissat.storage import staged_folder
 from dissat_export.bundling import check_target
@@ -18,29 +20,28 @@ from dissat_export.checks import Check, require
 from dissat_export.graphs.readout import trace
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.predictor import stored_tensors
-from dissat_training.monitor.checkpoint import MonitorCheckpoint, blank_monitor, load_monitor
+from dissat_training.monitor.checkpoint import MonitorCheckpoint, ScorerShape, blank_monitor, load_monitor
 from dissat_training.monitor.model import MEMORY, Step, probabilities
 
-_OF_THE_SCORER = ("layout", "backbone_config", "base_model")
+# Earlier releases would feed a monitor with other lists wrongly, and cannot run an encoder that attends.
+_WITH_LISTS_FORMAT = 3
 
 
 def for_scorer(scorer: Bundle, seed: int) -> MonitorCheckpoint:
     """An untrained monitor."""
-    if scorer.manifest["layout"]["causal"]:
+    if scorer.details(ScorerShape).layout.causal:
         raise InputError(f"the monitor needs a scorer with an encoder, such as MiniLM, and {scorer.folder} is causal")
     torch.manual_seed(seed)
-    model, stored = blank_monitor(scorer), stored_tensors(scorer.file(GRAPHS["cpu"]))
+    model, stored = blank_monitor(scorer, NEWEST), stored_tensors(scorer.file(GRAPHS["cpu"]))
     model.head.load_state_dict({name: torch.tensor(stored[f"head.{name}"]) for name in model.head.state_dict()})
     return MonitorCheckpoint(model, scorer, [], {"training_data": []})
 
 
 def from_monitor(bundle: Bundle) -> MonitorCheckpoint:
     scorer, stored = encoder_bundle(bundle), stored_tensors(bundle.file(STEP_GRAPH))
-    model = blank_monitor(scorer)
+    model, details = blank_monitor(scorer, bundle.details(Interface)), bundle.details(MonitorDetails)
     model.load_state_dict({name: torch.tensor(stored[f"monitor.{name}"]) for name in model.state_dict()})
-    return MonitorCheckpoint(
-        model, scorer, bundle.manifest["topics"], {"training_data": bundle.manifest["training_data"]}
-    )
+    return MonitorCheckpoint(model, scorer, list(details.topics), {"training_data": list(details.training_data)})
 
 
 def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: Limits = NO_LIMITS) -> list[Check]:
@@ -51,33 +52,32 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: L
     check_target(out, "monitor")
     checkpoint = load_monitor(source)
     model, scorer = checkpoint.model, checkpoint.scorer
-    width = 2 * model.head.hidden
-    shapes = {"is_user": [1], "vector": [width], "context": [len(model.head.fading), width], "label": [LABEL_WIDTH]}
-    shapes |= {"features": [len(FEATURES)], "memory": list(MEMORY)}
+    width, interface = 2 * model.head.hidden, model.interface
+    shapes = {"is_user": [1], "vector": [width], "context": [len(model.head.fading), width]}
+    shapes |= {"label": [len(interface.types) + 1], "features": [len(interface.features)], "memory": list(MEMORY)}
     inputs = {name: torch.ones(shape) for name, shape in shapes.items()}
     graph = trace(Step(model), inputs, {}, ["probabilities", "effects", "next_memory"])
     for node in graph.graph.node:
         node.ClearField("doc_string")  # It holds paths of the exporting machine.
-    details = {"scorer": scorer.manifest["files"][WEIGHTS], "topics": checkpoint.topics, "memory": MEMORY}
-    details |= {"features_used": [name for name, used in zip(FEATURES, _used(checkpoint), strict=True) if used]}
-    details |= checkpoint.provenance
+    details = {"scorer": scorer.checksums[WEIGHTS], "topics": checkpoint.topics, "memory": MEMORY}
+    used = [name for name, gain in zip(interface.features, model.gain[model.features].tolist(), strict=True) if gain]
+    details |= asdict(interface) | {"features_used": used} | checkpoint.provenance
+    shape = scorer.details(ScorerShape)
+    version = _WITH_LISTS_FORMAT if interface != Interface() or shape.layout.attends else None
+    of_scorer = {name: scorer.manifest[name] for name in vars(shape)}
     borrowed = (*GRAPHS.values(), TOKENIZER, WEIGHTS)
     with staged_folder(out) as folder:
         (folder / STEP_GRAPH).write_bytes(graph.SerializeToString())
         for name in borrowed:
             shutil.copyfile(scorer.file(name), folder / name)
-        write_manifest(folder, "monitor", details | {name: scorer.manifest[name] for name in _OF_THE_SCORER})
+        write_manifest(folder, "monitor", details | of_scorer, version)
         bundle = open_bundle(folder, "monitor")
         require(checks := limits.applied(_verify(bundle, checkpoint), bundle, () if with_encoder else borrowed))
         if not with_encoder:
             for name in borrowed:
                 (folder / name).unlink()
-            write_manifest(folder, "monitor", details)
+            write_manifest(folder, "monitor", details, version)
     return checks
-
-
-def _used(checkpoint: MonitorCheckpoint) -> list[bool]:
-    return [gain > 0 for gain in checkpoint.model.gain[-2 * len(FEATURES) : -len(FEATURES)].tolist()]
 
 
 @torch.no_grad()
@@ -87,10 +87,11 @@ def _verify(bundle: Bundle, checkpoint: MonitorCheckpoint) -> list[Check]:
     network, found, expected = Network(bundle, labeller, "cpu", None), [], []
     for events, described in zip(checkpoint.sample, checkpoint.describe(checkpoint.sample, labeller), strict=True):
         is_user = torch.tensor([turn.role == "user" for turn in events])
-        expected += probabilities(checkpoint.model(described, is_user, [len(events)])).tolist()
+        expected += probabilities(checkpoint.model(described.inputs, is_user, [len(events)])).tolist()
         memory, tally = network.blank, Tally()
-        for turn in events:
-            memory, outputs = network.step(memory, turn, tally := tally.after(turn))
+        for window in windows(events):
+            [read], tally = network.reader.read([window]), tally.after(window[-1])
+            memory, outputs = network.step(memory, window, read, tally)
             found.append([outputs.dissatisfied, outputs.low_rating, *outputs.classes])
     differences = np.abs(np.array(found) - expected)
     return [

@@ -9,15 +9,18 @@ pytest.importorskip("torch")
 import torch
 from sklearn import metrics
 
-from dissat import DissatError, SatisfactionMonitor
+from dissat import DissatError, Logs, SatisfactionMonitor
 from dissat.cli import main
 from dissat.engine.bundle import SHIPPED, open_bundle, write_manifest
 from dissat.monitoring.events import event
 from dissat_export import monitor as exporting
-from dissat_training.monitor import word_vectors
+from dissat_training.monitor.assistants import written_chats
 from dissat_training.monitor.checkpoint import load_monitor
-from dissat_training.monitor.convsat import VARIANTS, ConvSat, exchanges, vocabulary
-from dissat_training.monitor.labelled import from_corpora
+from dissat_training.monitor.composed import composed
+from dissat_training.monitor.labelled import from_corpora, from_logs
+from dissat_training.monitor.paper import word_vectors
+from dissat_training.monitor.paper.convsat import VARIANTS, ConvSat, exchanges, vocabulary
+from dissat_training.monitor.training import monitor_schedule, train_monitor
 from dissat_training.monitor.weak_labels import ruled, weak_labels
 from dissat_training.statistics import auc, macro_f1
 
@@ -74,7 +77,7 @@ def test_a_wrong_graph_leaves_no_bundle(trained, tmp_path, monkeypatch):
 def test_a_monitor_without_its_encoder_is_refused_beside_another_scorer(trained, tmp_path):
     exporting.export_monitor(trained[0], tmp_path, with_encoder=False)
     assert SatisfactionMonitor(tmp_path).assess(SAID) == SatisfactionMonitor(trained[1]).assess(SAID)
-    write_manifest(tmp_path, "monitor", {"scorer": "0" * 64})
+    write_manifest(tmp_path, "monitor", {"scorer": "0" * 64, "topics": [], "memory": [4, 64]})
     with pytest.raises(DissatError, match=r"another scorer.*dissat train monitor"):
         SatisfactionMonitor(tmp_path)
 
@@ -85,9 +88,42 @@ def test_the_shipped_monitor_has_the_shipped_scorers_head():
     assert all(torch.equal(tensor, fresh[name]) for name, tensor in shipped.items())
 
 
+@pytest.mark.parametrize(
+    ("change", "named"), [("seed", "seed was 0"), ("details", "a verdict or detail"), ("start", "the starting monitor")]
+)
+def test_a_finished_run_refuses_other_data_or_settings(planted_logs, trained, tmp_path, capsys, change, named):
+    slower = tmp_path / "logs.jsonl"
+    slower.write_text(planted_logs.read_text().replace('"latency": 6', '"latency": 7'))
+    given = {"seed": [planted_logs, "--seed", 1], "details": [slower], "start": [planted_logs, "--model", trained[1]]}
+    assert main(["train", "monitor", *map(str, given[change]), "--out", str(trained[0])]) == 2
+    assert named in capsys.readouterr().err
+
+
+def test_a_new_monitor_records_what_it_reads(planted_logs, tmp_path):
+    start = exporting.for_scorer(open_bundle(SHIPPED / "predictor"), 0)
+    conversations = [*written_chats()][:300:5]
+    conversations += [*composed(conversations)][::25]
+    train_monitor(
+        start,
+        [*from_logs(Logs(planted_logs), (1, 5), False)][:60] + conversations,
+        None,
+        monitor_schedule(steps=20),
+        tmp_path / "run",
+    )
+    exporting.export_monitor(tmp_path / "run", tmp_path / "bundle")
+    manifest = open_bundle(tmp_path / "bundle").manifest
+    assert manifest["format_version"] == 3 and "asks_again" in manifest["types"] and "tools" in manifest["signals"]
+    assert {"same_failures_in_a_row", "user_repeats"} <= {*manifest["features_used"]}
+
+
 def test_logs_without_ratings_are_too_few(tmp_path, capsys):
     (tmp_path / "log.json").write_text(json.dumps(SAID))
-    assert main(["train", "monitor", str(tmp_path / "log.json"), "--out", str(tmp_path / "out")]) == 2
+    assert (
+        main(
+            ["train", "monitor", str(tmp_path / "log.json"), "--first-speaker", "user", "--out", str(tmp_path / "out")]
+        )
+        == 2
+    )
     assert "--column rating=NAME" in capsys.readouterr().err
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from dissat.cli.options import Commands, add_labels, add_model
 from dissat.cli.table import print_table, print_tables
-from dissat.engine.bundle import read_manifest
+from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate, silence_hub
 from dissat.errors import InputError, needs_extra
 from dissat.labelling.labeller import DissatLabeller
+from dissat.monitoring.details import MonitorDetails
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.scoring.scorer import DissatScorer
 from dissat_export.commands import evaluate_own
@@ -78,12 +79,12 @@ def _monitor(args: argparse.Namespace) -> int:
 
     if args.checkpoint or args.validation:
         raise InputError("--checkpoint and --validation are not for the monitor; training prints its held-out figures")
-    splits = monitor_splits(args.corpus)
+    splits = monitor_splits(args.corpus, args.data)
     fetch_corpora(args, [*splits, "dbdc3"])
     labeller = DissatLabeller(None, args.device, args.threads, labels=args.labels)
     folder = locate(args.model, args.revision, "monitor")
     monitor = SatisfactionMonitor(folder, args.device, args.threads, labeller=labeller)
-    thresholds = read_manifest(folder).get("low_rating_thresholds", {})
+    thresholds = open_bundle(folder).details(MonitorDetails).low_rating_thresholds
     table = evaluate_monitor(monitor, labeller, args.data, splits, thresholds)
     write_report(args, {"tables": [asdict(table)]})
     if not args.json:

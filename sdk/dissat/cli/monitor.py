@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dissat.cli.log_options import add_logs, given_logs
@@ -10,6 +12,8 @@ from dissat.cli.output import add_output, row_writer, wants_table
 from dissat.cli.progress import progress
 from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
+from dissat.logs.entries import LoggedConversation
+from dissat.monitoring.inputs import TURNS_AT_ONCE
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.monitoring.readings import Reading
 
@@ -29,23 +33,56 @@ def run(args: argparse.Namespace) -> int:
     logs, labeller = given_logs(args), DissatLabeller(None, args.device, args.threads, labels=args.labels)
     options: dict[str, Any] = {"alarm": tuple(args.alarm), "labeller": labeller, "revision": args.revision}
     monitor = SatisfactionMonitor(args.model, args.device, args.threads, **options)
-    total = alarms = 0
+    counts = Counter[str]()
     with row_writer(args, (*logs.files, args.labels)) as write:
-        for found in progress((conversation for conversation in logs if conversation.turns), "conversations"):
-            readings = monitor.assess(found).turns
+        for found, readings in progress(_assessed(monitor, logs), "conversations"):
             first = next((i for i, reading in enumerate(readings) if reading.needs_attention), None)
-            total, alarms = total + 1, alarms + (first is not None)
+            readable = [r.readable for turn, r in zip(found.turns, readings, strict=True) if turn.role == "user"]
+            counts["unread" if readable and not any(readable) and first is None else "read"] += 1
+            counts.update(alarms=first is not None, unreadable_turns=readable.count(False))
             if args.per == "conversation":
                 place = {"file": found.file, "line": found.lines[0], "conversation": found.id}
-                write(place | {"turns": len(readings), "first_alarm": first} | _cells(readings[-1], wants_table(args)))
+                write(
+                    place
+                    | {"turns": len(readings), "first_alarm": first}
+                    | _cells(readings[-1], wants_table(args))
+                    | {"unreadable_turns": readable.count(False)}
+                )
                 continue
             for i, (turn, reading) in enumerate(zip(found.turns, readings, strict=True)):
                 place = {"file": found.file, "line": found.lines[i], "conversation": found.id}
                 write(place | {"turn": i, "role": turn.role, "text": turn.text} | _cells(reading, wants_table(args)))
-        if not total:
+        if not counts:
             raise InputError(f"found no conversations in {', '.join(map(str, args.logs))}")
-    print(f"dissat: {alarms:,} of {total:,} conversations needed attention ({alarms / total:.1%})", file=sys.stderr)
+    print(f"dissat: {_summary(counts)}", file=sys.stderr)
     return 0
+
+
+def _assessed(
+    monitor: SatisfactionMonitor, logs: Iterable[LoggedConversation]
+) -> Iterator[tuple[LoggedConversation, tuple[Reading, ...]]]:
+    waiting = (conversation for conversation in logs if conversation.turns)
+    while batch := _next_batch(waiting):
+        yield from zip(batch, (assessment.turns for assessment in monitor.assess_many(batch)), strict=True)
+
+
+def _next_batch(waiting: Iterator[LoggedConversation]) -> list[LoggedConversation]:
+    """Counted in turns, as a conversation may have two or thousands."""
+    batch, turns = [], 0
+    while turns < 2 * TURNS_AT_ONCE and (conversation := next(waiting, None)):
+        batch.append(conversation)
+        turns += len(conversation.turns)
+    return batch
+
+
+def _summary(counts: Counter[str]) -> str:
+    alarms, read, unread, turns = (counts[name] for name in ("alarms", "read", "unread", "unreadable_turns"))
+    if not read:
+        return f"none of the {unread:,} conversations is in a language that the model reads"
+    summary = f"{alarms:,} of {read:,} conversations needed attention ({alarms / read:.1%})"
+    if turns:
+        summary += f"; {turns:,} user turns are not in a language that the model reads, and raised no alarm"
+    return summary + (f"; {unread:,} more conversations have no other" if unread else "")
 
 
 def _cells(reading: Reading, as_csv: bool) -> dict[str, Any]:

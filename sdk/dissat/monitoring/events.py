@@ -1,6 +1,7 @@
 """A turn with all that the caller or the log knows of it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from numbers import Real
@@ -10,12 +11,17 @@ from dissat.conversation import Conversation, Role
 from dissat.errors import InputError, InputTypeError
 from dissat.logs.details import Details
 from dissat.logs.entries import LoggedConversation
+from dissat.masking import masked
+from dissat.monitoring.attempts import MOST_ATTEMPTS, Attempt, attempt
 from dissat.normalising import clipped
+from dissat.speech import without_thinking
 
 FLAGS = ("topic_accepted", "name_given", "returning_user", "yes", "no", "stop", "profanity", "clarification")
 
 # Of a longer text, the opening and the end are kept.
-_REACH = 1000
+TEXT_REACH = 1000
+_TOPIC_REACH = 50
+_CONFIDENCE_REACH = 200
 _LONGEST_LATENCY = 1e9
 
 
@@ -38,6 +44,22 @@ class Event:
     stop: bool | None = None
     profanity: bool | None = None
     clarification: bool | None = None
+    # The bot's tool calls. They are on a user's turn only while no reply has followed it.
+    attempts: tuple[Attempt, ...] = ()
+
+
+def kept_text(role: Role, text: str) -> str:
+    """What the monitor reads and keeps of a turn: masked, of a bounded length, and without a model's thoughts."""
+    return _masked_ends(without_thinking(text) if role == "bot" else text, TEXT_REACH)
+
+
+def topic_name(topic: str) -> str:
+    return _masked_ends(topic, _TOPIC_REACH)
+
+
+def _masked_ends(text: str, reach: int) -> str:
+    # The first cut is wide, so that the second leaves no half of a card's number.
+    return clipped(masked(clipped(text.strip(), reach + 2 * TEXT_REACH)), reach)
 
 
 def event(role: Role, text: str, **known: Any) -> Event:
@@ -47,6 +69,13 @@ def event(role: Role, text: str, **known: Any) -> Event:
         raise InputTypeError(f'a turn has the role "user" or "bot" and a text, not {role!r} and {type(text).__name__}')
     if not isinstance(known.get("topic", ""), str):
         raise InputTypeError(f"topic is a name, not {known['topic']!r}")
+    if "topic" in known:
+        known["topic"] = topic_name(known["topic"])
+    if "attempts" in known:
+        known["attempts"] = tuple(
+            Attempt(int(tool), int(arguments), None if failed is None else bool(failed))
+            for tool, arguments, failed in known["attempts"][-MOST_ATTEMPTS:]
+        )
     for name in known.keys() & FLAGS:
         if known[name] not in (True, False):
             raise InputTypeError(f"{name} is True, False or None, not {known[name]!r}")
@@ -55,8 +84,10 @@ def event(role: Role, text: str, **known: Any) -> Event:
         known["latency"] = _number("a latency or silence in seconds", known["latency"], _LONGEST_LATENCY)
     if (given := known.get("asr_confidence")) is not None:
         each = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        known["asr_confidence"] = tuple(_number("asr_confidence", value, 1) for value in each) or None
-    return Event(role, clipped(text.strip(), _REACH), **known)
+        values = [_number("asr_confidence", value, 1) for value in each]
+        del values[_CONFIDENCE_REACH:-_CONFIDENCE_REACH]
+        known["asr_confidence"] = tuple(values) or None
+    return Event(role, kept_text(role, text), **known)
 
 
 def _number(name: str, value: Any, most: float) -> float:
@@ -68,12 +99,24 @@ def _number(name: str, value: Any, most: float) -> float:
 def joined(first: Event, second: Event) -> Event:
     """Neighbours of one role are one turn, as everywhere in dissat. The time before it adds up over silences."""
     later = {f.name: getattr(second, f.name) for f in fields(Event) if getattr(first, f.name) is None}
-    if not first.text and first.latency is not None:
+    if first.role == "user" and not first.text and first.latency is not None:
         later["latency"] = first.latency + (second.latency or 0)
-    return replace(first, **later, text=clipped(f"{first.text}\n{second.text}".strip(), _REACH))
+    return replace(first, **later, text=kept_text(first.role, f"{first.text}\n{second.text}"))
 
 
-def events_of(conversation: Conversation) -> Iterator[Event]:
+def events_of(conversation: Conversation) -> list[Event]:
+    """One for each turn. A tool call goes with the reply that it led to or was part of, or else with the last turn."""
+    events, calls = list(_turns_of(conversation)), defaultdict[int, list[Attempt]](list)
+    for use in conversation.tools:
+        if events and (begun := min(use.after, len(events))) > 0:
+            place = begun - 1 if events[begun - 1].role == "bot" else min(begun, len(events) - 1)
+            calls[place].append(attempt(use))
+    for place, attempts in calls.items():
+        events[place] = replace(events[place], attempts=tuple(attempts[-MOST_ATTEMPTS:]))
+    return events
+
+
+def _turns_of(conversation: Conversation) -> Iterator[Event]:
     """A log's times give the latencies that it does not state."""
     if not isinstance(conversation, LoggedConversation):
         yield from (event(turn.role, turn.text) for turn in conversation.turns)

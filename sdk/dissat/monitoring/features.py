@@ -16,6 +16,8 @@ from dissat.normalising import normalise
 # The paper numbers 19 features for its 15 topics and 3 special states. The spare one counts all other topics.
 TOPIC_SLOTS = 15
 ENGAGED_DEPTH = 4
+# Beyond this many, the topics that were left longest ago are counted without their names.
+MOST_TOPICS = 64
 # In the paper's order, F1 to F51, each with the signal that it is reported under.
 FEATURES = {
     **dict.fromkeys(("engagements", "longest_engagement"), "topics"),
@@ -38,16 +40,20 @@ _PLACES = np.arange(1, len(FEATURES) + 1)
 _GROWS_WITH_THE_TURNS = np.isin(_PLACES, (1, 13, 14)) | (_PLACES >= 30)
 
 
+def distinct_words(text: str) -> list[str]:
+    return sorted(set(_WORD.findall(normalise(text))))
+
+
 @dataclass(frozen=True)
 class Tally:
-    """All that the features need of the past, as plain values. It grows only with the names of topics."""
+    """All that the features need of the past, as plain values of a bounded size."""
 
     # Sums by name, such as "user_words", and the latest values of whatever is known.
     sums: dict[str, float] = field(default_factory=dict)
     latest: dict[str, float] = field(default_factory=dict)
     # By role, the distinct words of the latest turn.
     words: dict[str, list[str]] = field(default_factory=dict)
-    # The bot's turns on each topic, and on the present one without a break.
+    # The bot's turns on each topic, the latest topic last, and on the present one without a break.
     topics: dict[str, int] = field(default_factory=dict)
     topic: str | None = None
     depth: int = 0
@@ -71,13 +77,21 @@ class Tally:
             feelings = dict(zip(("positive", "negative"), sentiment(text), strict=True))
             adds, found, heard = adds | feelings, found | feelings, event.asr_confidence
             found |= {f"{f.__name__}_asr": f(heard) if heard else None for f in (min, max, fmean)}
-        moved = self._on_topic(event, adds, found)
         return replace(
-            moved,
+            self._on_topic(event, adds, found),
             sums=self.sums | {name: self.sums.get(name, 0) + float(v) for name, v in adds.items() if v is not None},
             latest={name: float(v) for name, v in (self.latest | latest | found).items() if v is not None},
             words=self.words | {role: sorted(set(words))},
-        )
+        ).bounded()
+
+    def bounded(self) -> "Tally":
+        if len(self.topics) <= MOST_TOPICS:
+            return self
+        topics = list(self.topics.items())
+        dropped = [count for _, count in topics[:-MOST_TOPICS]]
+        adds = {"unnamed_topics": float(len(dropped)), "unnamed_topic_turns": float(sum(dropped))}
+        sums = self.sums | {name: self.sums.get(name, 0) + value for name, value in adds.items()}
+        return replace(self, sums=sums, topics=dict(topics[-MOST_TOPICS:]))
 
     def _on_topic(self, event: Event, adds: dict[str, float | None], found: dict[str, float | None]) -> "Tally":
         """A topic holds until another is named. An engagement is four of the bot's turns in a row on one."""
@@ -87,7 +101,9 @@ class Tally:
         depth = reply + (self.depth if topic == self.topic else 0)
         adds |= {"topic_changes": self.topic not in (None, topic), "engagements": reply and depth == ENGAGED_DEPTH}
         found["longest_engagement"] = max(self.latest.get("longest_engagement", 0), depth * (depth >= ENGAGED_DEPTH))
-        return replace(self, topics=self.topics | {topic: self.topics.get(topic, 0) + reply}, topic=topic, depth=depth)
+        topics = dict(self.topics)
+        topics[topic] = topics.pop(topic, 0) + reply
+        return replace(self, topics=topics, topic=topic, depth=depth)
 
     @property
     def turns(self) -> float:
@@ -111,7 +127,8 @@ class Tally:
             return [*now(f"{role}_latency"), mean(f"{role}_latency", f"{role}_timed"), *now(f"max_{role}_latency")]
 
         named = [self.topics.get(name, 0) for name in topics] + [0] * (TOPIC_SLOTS - len(topics))
-        spread = [*named, sum(self.topics.values()) - sum(named)] if self.topics else [nan] * (TOPIC_SLOTS + 1)
+        others = sum(self.topics.values()) + s.get("unnamed_topic_turns", 0) - sum(named)
+        spread = [*named, others] if self.topics else [nan] * (TOPIC_SLOTS + 1)
         shared = len({*self.words["user"]} & {*self.words["bot"]}) if len(self.words) == 2 else nan
         return np.array([
             *total("engagements"), *now("longest_engagement", "positive", "negative"),
@@ -120,7 +137,7 @@ class Tally:
             mean("user_words", "user_turns"), mean("bot_words", "bot_turns"), *now("user_words", "bot_words"),
             *now("name_given", "returning_user"), *latencies("bot"), *latencies("user"),
             *now("min_asr", "max_asr", "fmean_asr"),
-            len(self.topics) or nan, *total("accepted", "rejected"), *spread,
+            len(self.topics) + s.get("unnamed_topics", 0) or nan, *total("accepted", "rejected"), *spread,
             *total("stop", "profanity", "clarification"),
         ])  # fmt: skip
 

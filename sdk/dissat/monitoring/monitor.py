@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from numbers import Real
 from typing import Any
 
@@ -12,11 +12,18 @@ from dissat.engine.hub import locate
 from dissat.engine.runtime import Device
 from dissat.errors import InputError, InputTypeError
 from dissat.labelling.labeller import DissatLabeller
-from dissat.monitoring.events import Event, event, events_of, joined
+from dissat.logs.entries import LoggedConversation
+from dissat.monitoring.arguments import read_bot, read_tools
+from dissat.monitoring.events import Event, event, events_of
+from dissat.monitoring.exchange import Change, Exchange
+from dissat.monitoring.features import Tally
 from dissat.monitoring.network import Network
-from dissat.monitoring.progress import Alarm, Progress, restored, saved
+from dissat.monitoring.progress import Follower, Progress
 from dissat.monitoring.readings import Assessment, Reading
-from dissat.reading.messages import read_conversation, read_turn
+from dissat.monitoring.saved_state import restored, saved
+from dissat.reading.candidates import read_turn
+from dissat.reading.messages import read_conversation
+from dissat.reading.objects import refuse_frame
 from dissat.reading.records import located, parse
 from dissat.reading.roles import Roles
 from dissat.threads import Lock, in_thread
@@ -44,7 +51,7 @@ class SatisfactionMonitor:
         device: Device = "auto",
         threads: int | None = None,
         *,
-        alarm: Alarm = (0.6, 0.4),
+        alarm: tuple[float, float] = (0.6, 0.4),
         labeller: DissatLabeller | None = None,
         revision: str | None = None,
         roles: Mapping[str, str] | None = None,
@@ -58,22 +65,24 @@ class SatisfactionMonitor:
             raise InputError(f"alarm is the levels for on and then off, from 1 down to 0, as (0.6, 0.4); not {alarm!r}")
         if not isinstance(labeller, DissatLabeller | None):
             raise InputTypeError(f"labeller is a DissatLabeller, not {type(labeller).__name__}")
-        self._alarm, self._roles = (float(alarm[0]), float(alarm[1])), Roles(roles)
+        self._roles = Roles(roles)
         bundle = open_bundle(locate(model, revision, "monitor"), "monitor")
-        self._network = Network(bundle, labeller or DissatLabeller(None, device, threads), device, threads)
+        network = Network(bundle, labeller or DissatLabeller(None, device, threads), device, threads)
+        self._follower = Follower(network, float(alarm[0]), float(alarm[1]))
         self._settings: dict[str, Any] = {"model": None if model is None else bundle.folder, "device": device}
         self._settings |= {"threads": threads, "alarm": alarm, "labeller": labeller, "roles": dict(roles or {})}
 
     @property
     def device(self) -> str:
         """Where the encoder really runs: `"cpu"` or `"cuda"`."""
-        return self._network.device
+        return self._follower.network.device
 
     def start(self, *, returning_user: bool | None = None, name_given: bool | None = None) -> "ConversationState":
-        """A new conversation."""
+        """A new conversation, with what you know of its user already."""
         checked = event("user", "", returning_user=returning_user, name_given=name_given)
-        known = {name: v for name in ("returning_user", "name_given") if (v := getattr(checked, name)) is not None}
-        return ConversationState(self, self._network, self._alarm, Progress(self._network.blank), None, known)
+        known = {"returning_user": checked.returning_user, "name_given": checked.name_given}
+        tally = Tally(latest={name: float(value) for name, value in known.items() if value is not None})
+        return self._state(Exchange(Progress(self._follower.network.blank, tally)))
 
     def resume(self, state: str | bytes | Mapping[str, Any]) -> "ConversationState":
         """A conversation from its `to_json()` or `to_dict()`, saved by any process or earlier release.
@@ -83,28 +92,63 @@ class SatisfactionMonitor:
         >>> _ = state.update(user="Hi", bot="Hello!")
         >>> monitor.resume(state.to_json()).update(user="Bye") == state.update(user="Bye")
         True
+
+        Raises:
+            InputError: It is no saved state, is damaged, or is of a later release's format.
         """
         with located("the saved state"):
             text = state.decode(errors="surrogateescape") if isinstance(state, bytes) else state
             plain = parse(text) if isinstance(text, str) else text
-        return ConversationState(self, self._network, self._alarm, *restored(plain, self._network))
+        return self._state(restored(plain, self._follower))
+
+    def _state(self, exchange: Exchange) -> "ConversationState":
+        return ConversationState(self, self._follower, self._roles, exchange)
 
     def assess(self, conversation: Any) -> Assessment:
-        """A finished conversation, in any form that `DissatScorer.rank()` takes. One from `Logs` brings its details.
+        """The readings after each turn of a finished conversation.
 
         >>> len(SatisfactionMonitor().assess(["Hi", "Hello! How can I help?", "Never mind, thanks."]).turns)
         3
+
+        Args:
+            conversation: In any form that `DissatScorer.rank()` takes. One from `Logs` brings its details.
+
+        Raises:
+            InputError: It cannot be read, or has no turn.
         """
-        progress, readings = Progress(self._network.blank), []
-        for turn in events_of(read_conversation(conversation, self._roles)):
-            progress, reading = progress.after(turn, self._network, self._alarm)
-            readings.append(reading)
-        if not readings:
+        return self._assessed([self._events(conversation)])[0]
+
+    def assess_many(self, conversations: Iterable[Any]) -> list[Assessment]:
+        """What `assess()` gives for each conversation, in order and faster.
+
+        Raises:
+            InputError: As for `assess()`, with the index.
+        """
+        refuse_frame(conversations, "conversations")
+        if isinstance(conversations, str | bytes | Mapping) or not isinstance(conversations, Iterable):
+            raise InputTypeError(f"conversations is a list, not {type(conversations).__name__}; for one, use assess()")
+        read = []
+        for place, conversation in enumerate(conversations):
+            # A log's errors name their own place.
+            with nullcontext() if isinstance(conversation, LoggedConversation) else located(f"conversations[{place}]"):
+                read.append(self._events(conversation))
+        return self._assessed(read)
+
+    def _events(self, conversation: Any) -> list[Event]:
+        if not (events := events_of(read_conversation(conversation, self._roles))):
             raise InputError("the conversation has no turn of the user's or the bot's to assess")
-        return Assessment(**vars(readings[-1]), turns=tuple(readings))
+        return events
+
+    def _assessed(self, conversations: Sequence[Sequence[Event]]) -> list[Assessment]:
+        return [Assessment(**vars(found[-1]), turns=tuple(found)) for found in self._follower.followed(conversations)]
 
     async def assess_async(self, conversation: Any) -> Assessment:
+        """`assess()`, in a thread."""
         return await in_thread(self.assess, conversation)
+
+    async def assess_many_async(self, conversations: Iterable[Any]) -> list[Assessment]:
+        """`assess_many()`, in a thread."""
+        return await in_thread(self.assess_many, conversations)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._settings
@@ -116,19 +160,10 @@ class SatisfactionMonitor:
 class ConversationState:
     """One conversation in progress, from `SatisfactionMonitor.start()` or `resume()`."""
 
-    def __init__(
-        self,
-        monitor: SatisfactionMonitor,
-        network: Network,
-        alarm: Alarm,
-        settled: Progress,
-        latest: Event | None,
-        known: Mapping[str, bool],
-    ) -> None:
-        self._monitor, self._network, self._alarm, self._known = monitor, network, alarm, known
-        # The latest turn may yet grow by another message from the same side, so what came before it is kept apart.
-        self._settled, self._latest = settled, latest
-        self._now = settled.after(latest, network, alarm) if latest else None
+    def __init__(self, monitor: SatisfactionMonitor, follower: Follower, roles: Roles, exchange: Exchange) -> None:
+        self._monitor, self._follower, self._roles = monitor, follower, roles
+        # An update puts a new one in its place as its last act, so one that fails changes nothing.
+        self._exchange = exchange
         self._lock = Lock()
 
     def update(
@@ -136,6 +171,9 @@ class ConversationState:
         user: Any = None,
         bot: Any = None,
         *,
+        tools: Any = None,
+        append: bool = False,
+        replace: bool = False,
         silence: float | None = None,
         topic: str | None = None,
         topic_accepted: bool | None = None,
@@ -150,56 +188,87 @@ class ConversationState:
         profanity: bool | None = None,
         clarification: bool | None = None,
     ) -> Reading:
-        """Take the user's turn, the bot's, or both with the user's first. Each is a string or a message.
+        """Take what has been said or done, and give the reading after it.
 
-        `silence` is seconds for which the user said nothing. The other options are what you know beside the words;
-        leave out what you do not. After an error the state is as it was.
+        >>> monitor = SatisfactionMonitor()
+        >>> state = monitor.start()
+        >>> _ = state.update(user="When do you close?", bot="At s")
+        >>> state.update(bot="ix.", append=True) == monitor.start().update("When do you close?", "At six.")
+        True
+
+        Args:
+            user: The user's turn, as a string or a message.
+            bot: The bot's, likewise. With both, the user spoke first.
+            tools: Tool calls and their results, as one message or `ToolUse`, or a list. A result may follow its call
+                in a later update.
+            append: `bot` is a chunk of a stream, as text or as a client gives it, and goes on with the bot's turn.
+            replace: `bot` stands in place of all that the bot has said since the user spoke: it was regenerated, or
+                cut short. `""` takes it back.
+            silence: Seconds for which the user said nothing.
+            topic: This and the rest are what you know beside the words. Leave out what you do not.
+
+        Raises:
+            InputError: An argument cannot be read, or does not go with the others. The state is then as it was.
         """
-        if user is None and bot is None and silence is None:
-            raise InputError("update() needs user=, bot= or silence=")
-        said, reply = read_turn(user, "user"), read_turn(bot, "bot")
+        has_user = user is not None or silence is not None
+        if not has_user and bot is None and tools is None and not append:
+            raise InputError("update() needs user=, bot=, tools= or silence=")
+        change = _change(append, replace, bot is not None, has_user)
+        said, reply, attempts = read_turn(user, "user"), read_bot(bot, append), read_tools(tools, self._roles)
         if silence is not None and (said or user_latency is not None):
             raise InputError("silence= stands for a turn in which the user said nothing; for a pause, user_latency=")
         of_user = {"latency": user_latency if silence is None else silence, "asr_confidence": asr_confidence}
         of_user |= {"yes": yes, "no": no, "stop": stop}
         of_bot = {"latency": latency, "clarification": clarification}
-        turns = [event("user", said, **of_user)] if user is not None or silence is not None else []
-        if not turns and any(value is not None for value in of_user.values()):
+        if not has_user and any(value is not None for value in of_user.values()):
             raise InputError("user_latency, asr_confidence, yes, no and stop are of the user's turn; give user= too")
-        if bot is None and any(value is not None for value in of_bot.values()):
+        if bot is None and not append and any(value is not None for value in of_bot.values()):
             raise InputError("latency and clarification are of the bot's turn; give bot= too, or use user_latency=")
-        turns += [event("bot", reply, **of_bot)] if reply else []
-        given = {"topic": topic, "topic_accepted": topic_accepted, "profanity": profanity}
-        given |= {"name_given": name_given, "returning_user": returning_user}
+        shared = {"topic": topic, "topic_accepted": topic_accepted, "profanity": profanity}
+        shared |= {"name_given": name_given, "returning_user": returning_user}
+        turn = event("user", said, **of_user, **shared) if has_user else None
+        if has_user:  # They count once for the pair.
+            shared = {} if profanity is None or bot is None else {"profanity": False}
+        details = event("bot", "", **of_bot, **shared)
         with self._lock:
-            self._take(turns, {name: value for name, value in given.items() if value is not None})
-            if self._now is None:  # The bot has only called a tool so far.
-                return self._settled.after(Event("user", ""), self._network, self._alarm)[1]
-            return self._now[1]
+            exchange = self._exchange.with_user(turn, self._follower) if turn else self._exchange
+            exchange = exchange.with_bot(reply.text, details, change, reply.attached)
+            self._exchange = exchange.with_attempts([*attempts, *reply.attempts]).followed(self._follower)
+            return self._exchange.now[1]
 
     async def update_async(self, user: Any = None, bot: Any = None, **known: Any) -> Reading:
-        """Await each before the next, so that the turns keep their order."""
-        return await in_thread(self.update, user, bot, **known)
+        """`update()`, in a thread. If it is cancelled, the state is as it was.
 
-    def _take(self, turns: list[Event], given: dict[str, Any]) -> None:
-        checked = event("user", "", **given)
-        shared = {name: getattr(checked, name) for name in given}
-        settled, latest, now = self._settled, self._latest, self._now
-        for turn in turns:
-            turn = replace(turn, **(shared if latest else {**self._known, **shared}))
-            shared = {"profanity": False} if "profanity" in shared else {}  # They count once for the pair.
-            if latest and now:
-                settled, turn = (settled, joined(latest, turn)) if latest.role == turn.role else (now[0], turn)
-            latest, now = turn, settled.after(turn, self._network, self._alarm)
-        self._settled, self._latest, self._now = settled, latest, now
+        Await each before the next, so that the turns keep their order.
+        """
+        known = {name: list(value) if isinstance(value, Iterator) else value for name, value in known.items()}
+        while True:
+            # A thread cannot be stopped, so it works on a copy.
+            copy = ConversationState(self._monitor, self._follower, self._roles, before := self._exchange)
+            reading = await in_thread(copy.update, user, bot, **known)
+            with self._lock:
+                if self._exchange is before:
+                    self._exchange = copy._exchange
+                    return reading
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, which include the text of the last nine turns."""
-        with self._lock:
-            return saved(self._settled, self._latest, self._known, self._network)
+        """Plain values of a bounded size, which include the masked text of the last ten turns."""
+        return saved(self._exchange, self._follower)
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), separators=(",", ":"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._monitor.resume, (self.to_dict(),)
+
+
+def _change(append: Any, replace: Any, has_bot: bool, has_user: bool) -> Change:
+    if append not in (True, False) or replace not in (True, False):
+        raise InputTypeError("append and replace are True or False; the text goes in bot=")
+    if append and replace:
+        raise InputError("give append= or replace=, not both")
+    if (append or replace) and has_user and not has_bot:
+        raise InputError("append= and replace= are for the bot's turn; give bot= with them")
+    if replace and (has_user or not has_bot):
+        raise InputError("replace= takes bot= alone; give the user's next turn in an update after it")
+    return "append" if append else "replace" if replace else "message"

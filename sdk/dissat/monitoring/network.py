@@ -4,21 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle, open_bundle, read_manifest
 from dissat.engine.runtime import Device, Session, open_session
 from dissat.errors import BundleError
 from dissat.labelling.labeller import DissatLabeller
-from dissat.monitoring.events import Event
+from dissat.monitoring.details import STEP_GRAPH, MonitorDetails
 from dissat.monitoring.features import Tally
-from dissat.monitoring.inputs import STEP_GRAPH, TurnEncoder, label_vector
-
-Floats = NDArray[np.float32]
+from dissat.monitoring.inputs import Floats, TurnEncoder, TurnInputs, TurnReader, Window
 
 
 @dataclass(frozen=True)
-class Memory:
+class NetworkState:
     """What the network carries from one turn to the next."""
 
     # The LSTM's states, and the turns' running mean.
@@ -32,19 +29,17 @@ class Outputs(NamedTuple):
     low_rating: float
     # Fine, possible breakdown, breakdown.
     classes: list[float]
-    # For each of SIGNALS, how much lower `dissatisfied` would be without it.
-    effects: list[float]
+    # For each signal, how much lower `dissatisfied` would be without it.
+    effects: dict[str, float]
 
 
 def encoder_bundle(monitor: Bundle) -> Bundle:
     """A monitor holds a copy of its scorer. One exported without it shares the shipped scorer, or one beside it."""
-    if WEIGHTS in monitor.manifest["files"]:
+    if WEIGHTS in monitor.checksums:
         return monitor
-    beside = monitor.folder.with_name("predictor")
+    wanted, beside = monitor.details(MonitorDetails).scorer, monitor.folder.with_name("predictor")
     for folder in (SHIPPED / "predictor", beside):
-        if (folder / MANIFEST).is_file() and read_manifest(folder)["files"].get(WEIGHTS) == monitor.manifest.get(
-            "scorer"
-        ):
+        if (folder / MANIFEST).is_file() and read_manifest(folder)["files"].get(WEIGHTS) == wanted:
             return open_bundle(folder, "predictor")
     raise BundleError(
         f"{monitor.folder} was fitted to another scorer; copy that to {beside} (an earlier release's is in its "
@@ -54,34 +49,45 @@ def encoder_bundle(monitor: Bundle) -> Bundle:
 
 class Network:
     def __init__(self, bundle: Bundle, labeller: DissatLabeller, device: Device, threads: int | None) -> None:
-        scorer = encoder_bundle(bundle)
+        details, scorer = bundle.details(MonitorDetails), encoder_bundle(bundle)
         session = open_session(scorer, device, threads)
-        self.device, self.encoder, self._labeller = session.device, TurnEncoder(scorer, session), labeller
+        self.reader = TurnReader(TurnEncoder(scorer, session), labeller, details, details.topics)
+        self.device, self.depth, self.identity = (
+            session.device,
+            self.reader.encoder.depth,
+            bundle.checksums.get(STEP_GRAPH),
+        )
         # It is far too small to gain from threads or a GPU.
         self._step = Session(bundle, STEP_GRAPH, "cpu", 1)
-        self.identity: str = bundle.manifest["files"][STEP_GRAPH]
-        try:
-            self._topics = [str(name) for name in bundle.manifest["topics"]]
-            if bundle.manifest["memory"] != self._step.inputs["memory"]:
-                raise ValueError("the memory does not match the graph")
-            self.blank = Memory(np.zeros(self._step.inputs["memory"], np.float32))
-        except (KeyError, TypeError, ValueError) as error:
-            raise BundleError(f'{bundle.folder / MANIFEST} has no usable "topics" or "memory": {error}') from None
+        self._signals = details.signals
+        shapes = self._step.inputs | self._step.outputs
+        for entry, name, shape in (
+            ("memory", "memory", list(details.memory)),
+            ("types", "label", [len(details.types) + 1]),
+            ("features", "features", [len(details.features)]),
+        ):
+            if shapes.get(name) != shape:
+                raise BundleError(f'{bundle.folder / MANIFEST}: "{entry}" does not match the graph')
+        blank = {name: np.zeros(shape, np.float32) for name, shape in self._step.inputs.items()}
+        # The graph does not state the size of this output.
+        if len(self._step.run(blank)[1]) != len(self._signals):
+            raise BundleError(f'{bundle.folder / MANIFEST}: "signals" does not match the graph')
+        self.blank = NetworkState(blank["memory"])
 
-    def step(self, memory: Memory, event: Event, tally: Tally) -> tuple[Memory, Outputs]:
-        """`tally` includes `event`."""
-        [vector], user = self.encoder([event.text]), event.role == "user"
-        context = np.zeros((self.encoder.depth, len(vector)), np.float32)
-        context[: len(memory.turns)] = np.reshape(memory.turns, (-1, len(vector)))
+    def step(self, state: NetworkState, window: Window, read: TurnInputs, tally: Tally) -> tuple[NetworkState, Outputs]:
+        """Take the window's last turn, which `read` is of and `tally` includes."""
+        context = np.zeros((self.depth, len(read.vector)), np.float32)
+        for age, vector in enumerate(state.turns):
+            context[age] = vector
         inputs = {
-            "is_user": np.array([user], np.float32),
-            "vector": vector,
+            "is_user": np.array([window[-1].role == "user"], np.float32),
+            "vector": read.vector,
             "context": context,
-            "label": label_vector(self._labeller.label(event.text) if user else None),
-            "features": tally.scaled(self._topics),
-            "memory": memory.recurrent,
+            "label": read.label,
+            "features": self.reader.features(window, tally),
+            "memory": state.recurrent,
         }
         probabilities, effects, recurrent = self._step.run(inputs)
         dissatisfied, low_rating, *classes = probabilities.tolist()
-        after = Memory(recurrent, (vector, *memory.turns)[: self.encoder.depth])
-        return after, Outputs(dissatisfied, low_rating, classes, effects.tolist())
+        outputs = Outputs(dissatisfied, low_rating, classes, dict(zip(self._signals, effects.tolist(), strict=True)))
+        return NetworkState(recurrent, (read.vector, *state.turns)[: self.depth]), outputs

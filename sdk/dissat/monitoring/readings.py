@@ -1,9 +1,8 @@
 """What the monitor reports."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from dissat.monitoring.inputs import SIGNALS
 from dissat.monitoring.network import Outputs
 
 BREAKDOWN_CLASSES = ("none", "possible", "breakdown")
@@ -26,6 +25,8 @@ class Reading:
 
     `p_dissatisfied` is of the user at this moment, and `p_low_rating` of a rating of 3.5 or less if it ended here.
     `breakdown` has the three classes for the bot's latest turn, and `p_breakdown` is the last of them.
+    `readable` is False for a turn in a language that the models do not know, and for the reply to one. The
+    probabilities then mean little, and `needs_attention` is as it was before the turn.
     """
 
     p_dissatisfied: float
@@ -34,6 +35,7 @@ class Reading:
     breakdown: dict[str, float]
     signals: tuple[Signal, ...]
     needs_attention: bool
+    readable: bool = field(default=True, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in Reading.__dataclass_fields__}
@@ -50,9 +52,11 @@ class Assessment(Reading):
         return super().to_dict() | {"turns": [turn.to_dict() for turn in self.turns]}
 
 
-def reading(outputs: Outputs, bot_has_spoken: bool, needs_attention: bool) -> Reading:
+def reading(outputs: Outputs, bot_has_spoken: bool, needs_attention: bool, readable: bool) -> Reading:
     classes = outputs.classes if bot_has_spoken else [1.0, 0.0, 0.0]
-    signals = [Signal(*pair) for pair in zip(SIGNALS, outputs.effects, strict=True) if abs(pair[1]) >= _LEAST_WEIGHT]
+    signals = [Signal(*pair) for pair in outputs.effects.items() if abs(pair[1]) >= _LEAST_WEIGHT]
     strongest = tuple(sorted(signals, key=lambda signal: -abs(signal.weight))[:_SIGNALS_SHOWN])
     breakdown = dict(zip(BREAKDOWN_CLASSES, classes, strict=True))
-    return Reading(outputs.dissatisfied, outputs.low_rating, classes[-1], breakdown, strongest, needs_attention)
+    return Reading(
+        outputs.dissatisfied, outputs.low_rating, classes[-1], breakdown, strongest, needs_attention, readable=readable
+    )

@@ -11,7 +11,7 @@ from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
 from dissat.cli import main
 from dissat.engine import manifests
 from dissat.labelling import label_set
-from dissat.monitoring import progress
+from dissat.monitoring import saved_state
 
 HERE = Path(__file__).parent
 TURNS, REPLIES = ["hello there", "what would you like", "i want figs now"], ["here are your figs", "go away"]
@@ -21,17 +21,17 @@ BUNDLES = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob(
 def test_every_format_has_a_fixture():
     assert all((HERE / f"{n}/predictor").is_dir() for n in range(2, manifests.FORMAT_VERSION + 1))
     assert all((HERE / f"{n}/labels.jsonl").is_file() for n in range(1, label_set.FORMAT_VERSION + 1))
-    assert all((HERE / f"state-{n}.json").is_file() for n in range(1, progress.FORMAT_VERSION + 1))
+    assert all((HERE / f"state-{n}.json").is_file() for n in range(1, saved_state.FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize("name", [name for name in BUNDLES if "generator" not in name])
-def test_a_bundle_answers_as_it_did(name, models):
+def test_a_bundle_answers_as_it_did(name):
     folder = HERE / name
     if "predictor" in name:
         ranked = DissatScorer(folder).rank_many([TURNS, "hello"], [REPLIES] * 2)[0]
         found = [reply.p_dissatisfied for reply in sorted(ranked, key=lambda reply: reply.index)]
     elif "monitor" in name:
-        readings = SatisfactionMonitor(folder, labeller=models["labeller"]).assess(TURNS).turns
+        readings = SatisfactionMonitor(folder, labeller=DissatLabeller(HERE / "1/embedder")).assess(TURNS).turns
         found = [reading.p_dissatisfied for reading in readings]
     else:
         found = [neighbour.similarity for neighbour in DissatLabeller(folder).label("plums please").neighbours]
@@ -47,8 +47,17 @@ def test_a_bundle_verifies(name):
 def test_a_state_saved_by_the_first_shipped_monitor_resumes(name, alarmed, models):
     saved = (HERE / f"state-1-{name}.json").read_text()
     state = models["monitor"].resume(saved)
-    assert state.to_dict()["tally"]["sums"]["user_turns"] == (6 if alarmed else 3)
+    kept = ("tally", "recent", "latest", "alarmed")
+    assert [state.to_dict()[part] for part in kept] == [json.loads(saved)[part] for part in kept]
     assert state.update("Okay.").needs_attention == alarmed
+
+
+def test_a_state_of_format_2_goes_on_with_its_streamed_reply(models):
+    saved = json.loads((HERE / "state-2.json").read_text())
+    state = models["monitor"].resume(saved)
+    assert state.to_dict() | {"model": "", "memory": ""} == saved | {"model": "", "memory": ""}
+    state.update(bot="seven.", append=True)
+    assert state.to_dict()["latest"] == saved["latest"] | {"text": "It opens at seven."}
 
 
 def test_an_ab_file_of_format_1_goes_on(tmp_path, monkeypatch, capsys):

@@ -72,7 +72,8 @@ def test_a_generators_checkpoint_exports():
 
 def readings(bundle):
     """Of a good conversation, and of one with each of the three faults that the monitor was taught."""
-    monitor, good = SatisfactionMonitor(bundle), {"asr_confidence": 0.9, "latency": 0.5, "topic": "music"}
+    monitor = SatisfactionMonitor(bundle, labeller=DissatLabeller(Path(__file__).parent / "1/embedder"))
+    good = {"asr_confidence": 0.9, "latency": 0.5, "topic": "music"}
     for fault in ({}, {"asr_confidence": 0.4}, {"latency": 6}, {"topic": "billing"}):
         state = monitor.start()
         state.update("play some music", "Done, step 3.", **good | fault)

@@ -8,7 +8,7 @@ from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 from dissat import Logs
 from dissat.monitoring.cues import with_cues
 from dissat.monitoring.events import event, events_of
-from dissat.monitoring.features import FEATURES, Tally
+from dissat.monitoring.features import FEATURES, MOST_TOPICS, Tally
 
 
 def features(events, topics=()):
@@ -82,3 +82,9 @@ def test_a_log_gives_its_details_and_nothing_from_later_turns(tmp_path):
     assert first == event("user", "hi", asr_confidence=0.9)
     assert (second.topic, second.latency, third.latency) == ("films", 2, 7)
     assert (third.topic_accepted, third.name_given, third.asr_confidence) == (False, True, (0.4,))
+
+
+def test_topics_beyond_the_bound_lose_only_their_names():
+    names = [name for number in range(3 * MOST_TOPICS) for name in (f"order {number}", "billing")]
+    found = features([event("bot", "ok", topic=name) for name in names], ["billing"])
+    assert (found["topic_1"], found["other_topics"], found["topic_breadth"] - 1) == (3 * MOST_TOPICS,) * 3

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dissat.monitoring.features import FEATURES
-from dissat.monitoring.inputs import SIGNALS, TYPES
+from dissat.monitoring.details import ALL_FEATURES, Interface
+from dissat.monitoring.setbacks import SETBACKS
 from dissat_training.predictor.heads import TurnHead
 
 WIDTH = 64
@@ -14,16 +14,21 @@ MEMORY = (4, WIDTH)
 
 _WORDING_WIDTH = 24
 _FARTHEST = 5
+_LEAST_SPREAD_OF_A_SHARE, _LEAST_SPREAD_OF_A_COUNT = 0.2, 0.35
 
 
 class Monitor(nn.Module):
     """Its logits are for dissatisfaction now, for a low rating, and for the three breakdown classes."""
 
-    def __init__(self, head: TurnHead) -> None:
+    def __init__(self, head: TurnHead, interface: Interface) -> None:
         super().__init__()
-        self.head = head.requires_grad_(False)
+        self.head, self.interface = head.requires_grad_(False), interface
         self.signals = ["wording"] * 2 * head.hidden + ["fit"] * head.comparison_width
-        self.signals += [*TYPES, "complaint", *FEATURES.values(), *[""] * len(FEATURES)]
+        # Where the labeller's values and the features lie among the inputs. A flag for each feature follows them.
+        self.labels = slice(len(self.signals), len(self.signals) + len(interface.types) + 1)
+        self.features = slice(self.labels.stop, self.labels.stop + len(interface.features))
+        self.signals += [*interface.types, "complaint", *(ALL_FEATURES[name] for name in interface.features)]
+        self.signals += [""] * len(interface.features)
         self.mean: Tensor
         self.gain: Tensor
         self.register_buffer("mean", torch.zeros(len(self.signals)))
@@ -49,7 +54,11 @@ class Monitor(nn.Module):
         mean = described.nanmean(0)
         spread = (described - mean).square().nanmean(0).sqrt()
         new = (self.gain == 0) & (spread > 1e-4)
-        self.mean[new], self.gain[new] = mean[new], 1 / spread[new].clamp(min=0.01)
+        # These are mostly 0. By their own spread, one failure would be as far out as five.
+        least = torch.full_like(spread, 0.01)
+        least[self.labels] = _LEAST_SPREAD_OF_A_SHARE
+        least[self.features][[name in SETBACKS for name in self.interface.features]] = _LEAST_SPREAD_OF_A_COUNT
+        self.mean[new], self.gain[new] = mean[new], 1 / spread.maximum(least)[new]
 
     def standard(self, described: Tensor) -> Tensor:
         """An absent feature adds nothing, and has a flag of its own."""
@@ -82,7 +91,8 @@ class Step(nn.Module):
         super().__init__()
         self.monitor = monitor
         self.kept: Tensor
-        kept = [[signal != left_out for signal in [*monitor.signals, "earlier_turns"]] for left_out in (None, *SIGNALS)]
+        columns = [*monitor.signals, "earlier_turns"]
+        kept = [[signal != left_out for signal in columns] for left_out in (None, *monitor.interface.signals)]
         self.register_buffer("kept", torch.tensor(kept).float())
 
     def forward(

@@ -1,10 +1,11 @@
 """Fits a monitor to a scorer: from nothing on the corpora, or on from a monitor on a team's rated logs."""
 
+import hashlib
 import logging
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,16 @@ from torch.nn import functional
 from transformers import set_seed
 
 from dissat import DissatLabeller
-from dissat.engine.bundle import WEIGHTS
+from dissat.engine.bundle import SHIPPED, WEIGHTS, read_manifest
 from dissat.errors import InputError
+from dissat.storage import checksum
+from dissat_training.claims import claim_folder
 from dissat_training.from_logs.comparison import Table
-from dissat_training.loop import Schedule, claim_folder, fit
+from dissat_training.loop import Schedule, fit
 from dissat_training.monitor.checkpoint import MonitorCheckpoint
-from dissat_training.monitor.examples import Example, example
-from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
+from dissat_training.monitor.labelled import Labelled, commonest_topics, details_fingerprint, words_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
+from dissat_training.monitor.targets import Example, example
 from dissat_training.statistics import auc, best_threshold, bootstrap
 
 _log = logging.getLogger(__name__)
@@ -32,6 +35,8 @@ _FEWEST_STEPS = 150
 _LEARNING_RATE = 2e-3
 # What each task's weights add up to in a batch of the corpora, roughly.
 _TASK_SCALES = (200.0, 60.0, 100.0)
+# The labeller misses about this share of new complaints, so it is made to miss as many of those that it has learned.
+_FORGOTTEN = 0.35
 _SAMPLE = 20
 _FEWEST_OF_EACH_KIND = 10
 
@@ -46,7 +51,11 @@ class Learner(nn.Module):
 
     def logits(self, examples: Sequence[Example]) -> Tensor:
         lengths = [len(e.is_user) for e in examples]
-        logits: Tensor = self.model(self._stacked(examples, "described"), self._stacked(examples, "is_user"), lengths)
+        described = self._stacked(examples, "described")
+        if self.training:
+            memorised = torch.tensor([e.memorised for e in examples]).repeat_interleave(torch.tensor(lengths))
+            described[memorised & (torch.rand(len(memorised)) < _FORGOTTEN), self.model.labels] = 0
+        logits: Tensor = self.model(described, self._stacked(examples, "is_user"), lengths)
         return logits
 
     def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]:
@@ -82,13 +91,16 @@ def check_enough(conversations: Sequence[Labelled]) -> None:
 
 
 def train_monitor(
-    start: MonitorCheckpoint, conversations: Sequence[Labelled], labeller: DissatLabeller, schedule: Schedule, out: Path
+    start: MonitorCheckpoint, conversations: Sequence[Labelled], labels: Path | None, schedule: Schedule, out: Path
 ) -> Table | None:
-    """Train `start` into `out`, or go on from its last saved step. `None` in all but the first process."""
+    """Train `start` into `out`, or go on from its last saved step. `None` in all but the first process.
+
+    `labels` is the labeller's label set, if it is not the shipped one.
+    """
     check_enough(conversations)
     model, fresh = start.model, not start.model.gain.any()
-    read = data_fingerprint(conversations)
-    claim_folder(out, asdict(schedule) | {"scorer": start.scorer.manifest["files"][WEIGHTS], "conversations": read})
+    labeller = DissatLabeller(labels=labels)
+    claim_folder(out, schedule, _fingerprints(start, conversations, labels), ignored=("save_every",))
     set_seed(schedule.seed)
     train, held_out = ([c for c in conversations if c.part == part] for part in ("train", "validation"))
     start.topics = start.topics or commonest_topics(conversations)
@@ -109,6 +121,19 @@ def train_monitor(
     start.sample = [conversation.events for conversation in held_out[:: max(1, len(held_out) // _SAMPLE)]]
     start.save(out)
     return table
+
+
+def _fingerprints(start: MonitorCheckpoint, conversations: Sequence[Labelled], labels: Path | None) -> dict[str, Any]:
+    weights = b"".join(tensor.numpy().tobytes() for tensor in start.model.state_dict().values())
+    return {
+        "scorer": start.scorer.checksums[WEIGHTS],
+        "conversations": words_fingerprint(conversations),
+        "a verdict or detail of the conversations": details_fingerprint(conversations),
+        # A new monitor's weights follow from the seed.
+        "the starting monitor": hashlib.sha256(weights).hexdigest() if start.model.gain.any() else None,
+        "the labeller": read_manifest(SHIPPED / "embedder")["files"],
+        "the label set": checksum(Path(labels).expanduser()) if labels else None,
+    }
 
 
 def _thresholds(conversations: Sequence[Labelled], found: Sequence[Tensor]) -> dict[str, float]:

@@ -4,8 +4,8 @@ import copy
 import json
 import logging
 import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -16,14 +16,23 @@ from torch.nn import functional
 from transformers import set_seed
 
 from dissat.errors import InputError
-from dissat.storage import staged_file
+from dissat.logs.entries import LoggedConversation
+from dissat.storage import checksum, staged_file
 from dissat_training.backbones.pretrained import MINILM
+from dissat_training.claims import claim_folder
 from dissat_training.from_logs.comparison import Table
-from dissat_training.loop import claim_folder
-from dissat_training.monitor import word_vectors
-from dissat_training.monitor.convsat import VARIANTS, ConvSat, Exchanges, exchanges, vocabulary
-from dissat_training.monitor.importance import feature_importance
-from dissat_training.monitor.labelled import Labelled, commonest_topics, data_fingerprint
+from dissat_training.monitor.labelled import (
+    RATED_CORPORA,
+    Labelled,
+    commonest_topics,
+    details_fingerprint,
+    from_logs,
+    words_fingerprint,
+)
+from dissat_training.monitor.paper import word_vectors
+from dissat_training.monitor.paper.convsat import VARIANTS, ConvSat, Exchanges, exchanges, vocabulary
+from dissat_training.monitor.paper.importance import feature_importance
+from dissat_training.monitor.training import check_enough
 from dissat_training.monitor.weak_labels import imputed, weak_labels
 from dissat_training.statistics import f1, macro_f1
 
@@ -150,11 +159,25 @@ def _runs(
         yield name, results
 
 
+def corpora_for(task: str | None) -> list[str]:
+    """`task` is "breakdown", "satisfaction", or `None` for both."""
+    tasks = {"breakdown": ["dbdc3:dev", "dbdc3:eval"], "satisfaction": [*RATED_CORPORA, "uss"]}
+    return [corpus for name, corpora in tasks.items() if task in (None, name) for corpus in corpora]
+
+
+def own_conversations(logs: Iterable[LoggedConversation], rating_scale: Sequence[float]) -> list[Labelled]:
+    """Those of a team's logs that have a verdict. Raises `InputError` if they are too few."""
+    check_enough(conversations := list(from_logs(logs, rating_scale, tested=True)))
+    return conversations
+
+
 def run_experiments(conversations: Sequence[Labelled], settings: Settings, out: Path) -> list[Table]:
     """Breakdown where there are votes, and satisfaction where there are ratings."""
-    read = data_fingerprint(conversations)
+    read = {"read": words_fingerprint(conversations), "a verdict or detail": details_fingerprint(conversations)}
+    if settings.word_vectors and settings.word_vectors.is_file():
+        read["the file of word vectors"] = checksum(settings.word_vectors)
     # More seeds add runs, and change none.
-    claim_folder(out, asdict(settings) | {"seeds": None, "read": read})
+    claim_folder(out, settings, read, ignored=("seeds",))
     topics, tables = commonest_topics(conversations), []
     shuffled = random.Random(0).sample(conversations, len(conversations))
     for breakdown in (True, False):

@@ -1,25 +1,20 @@
-"""Labelled conversations as the monitor's inputs and targets."""
+"""What the monitor should say at each turn of a labelled conversation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from math import nan
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
-from dissat import DissatLabeller
-from dissat.monitoring.events import Event
-from dissat.monitoring.features import Tally
-from dissat.monitoring.inputs import TurnEncoder, label_vector
-from dissat_training.monitor.labelled import Labelled
+from dissat.monitoring.inputs import Window, windows
+from dissat.monitoring.setbacks import setbacks
+from dissat_training.monitor.describing import Described
+from dissat_training.monitor.labelled import CONTENTED, Labelled
 from dissat_training.monitor.model import Monitor
 from dissat_training.monitor.weak_labels import imputed
 
-_CONVERSATIONS_AT_ONCE = 200
-_TURNS_AT_ONCE = 24
 # A rated reply stands in for votes, at a lower weight. From fine to bad: fine, possible breakdown, breakdown.
 _VOTES_BY_RISK = np.array(
     [[0.85, 0.1, 0.05], [0.62, 0.26, 0.12], [0.36, 0.38, 0.26], [0.15, 0.32, 0.53], [0.05, 0.17, 0.78]]
@@ -29,6 +24,12 @@ _WEAK_WEIGHT = 0.25
 # How dissatisfied users are before anything has happened, and how fast a bad reply is forgotten.
 _AT_FIRST = 0.1
 _FADING = 0.6
+# No corpus has verdicts on tool calls, so these are our own. By the number of calls that have failed in a row, the
+# least chance that the user is dissatisfied: where it is one call made again, and where each is another.
+_SAME_FAILURES = (0, 0.1, 0.45, 0.8, 0.9)
+_ANY_FAILURES = (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.75)
+# The same by the number of recent replies that said they could not help, if the latest is one.
+_REFUSALS = (0, 0.25, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
@@ -38,47 +39,26 @@ class Example:
     # [turns, 5] like the model's probabilities, and [turns, 3] for its three tasks.
     targets: Tensor
     weights: Tensor
+    # As for `Labelled`.
+    memorised: bool = False
 
 
-@torch.no_grad()
-def describe(
-    conversations: Sequence[Sequence[Event]],
-    model: Monitor,
-    encoder: TurnEncoder,
-    labeller: DissatLabeller,
-    topics: Sequence[str],
-) -> list[Tensor]:
-    """Through the SDK's int8 graphs, so that training sees what the monitor will."""
-    described = []
-    model.eval()
-    for start in tqdm(range(0, len(conversations), _CONVERSATIONS_AT_ONCE), "reading", mininterval=5, leave=False):
-        group = conversations[start : start + _CONVERSATIONS_AT_ONCE]
-        said = [turn for events in group for turn in events]
-        labels = iter(labeller.label_many(turn.text for turn in said if turn.role == "user"))
-        vectors = torch.from_numpy(encoder([turn.text for turn in said])).split([len(events) for events in group])
-        for events, own in zip(group, vectors, strict=True):
-            padded = torch.cat([own.new_zeros(encoder.depth, own.shape[1]), own])
-            contexts = torch.arange(len(own))[:, None] + torch.arange(encoder.depth).flip(0)
-            heard = torch.tensor(np.array([label_vector(next(labels) if t.role == "user" else None) for t in events]))
-            _, *tallies = accumulate(events, Tally.after, initial=Tally())
-            features = torch.tensor(np.array([tally.scaled(topics) for tally in tallies]))
-            parts = torch.arange(len(own)).split(_TURNS_AT_ONCE)
-            described.append(
-                torch.cat([model.describe(own[p], padded[contexts[p]], heard[p], features[p]) for p in parts])
-            )
-    return described
-
-
-def example(labelled: Labelled, described: Tensor, model: Monitor) -> Example:
+def example(labelled: Labelled, described: Described, model: Monitor) -> Example:
     count = len(labelled.events)
     targets, weights = np.zeros((count, 5), np.float32), np.zeros((count, 3), np.float32)
-    complaints = described[:, model.signals.index("complaint")].tolist()
+    complaints = described.inputs[:, model.signals.index("complaint")].tolist()
     if labelled.dissatisfied:
         # How the user feels on speaking is how the reply before left them.
         for i, chance in labelled.dissatisfied.items():
-            targets[max(0, i - 1) : i + 1, 0], weights[max(0, i - 1) : i + 1, 0] = chance, 1
+            targets[max(0, i - 1) : i + 1, 0], weights[max(0, i - 1) : i + 1, 0] = chance, labelled.weight
     else:
         targets[:, 0], weights[:, 0] = _weak_targets(labelled, complaints), _WEAK_WEIGHT
+    for i, window in enumerate(windows(labelled.events)):
+        by_tools, by_refusals = _least_chances(window)
+        if by_tools > _AT_FIRST:
+            targets[i, 0], weights[i, 0] = max(targets[i, 0], by_tools), max(weights[i, 0], 1)
+        if targets[i, 0] > CONTENTED:
+            targets[i, 0] = max(targets[i, 0], by_refusals)
     if (low := _low_rating(labelled)) is not None:
         # Half on the last turn, and half over all: a conversation may end at any.
         targets[:, 1], weights[:, 1] = low, np.arange(1, count + 1) * 2 / count / (count + 1)
@@ -87,8 +67,19 @@ def example(labelled: Labelled, described: Tensor, model: Monitor) -> Example:
     for i, (shares, weight) in (votes | {i: (np.array(shares), 1.0) for i, shares in labelled.votes.items()}).items():
         # The user's answer tells more of the same reply.
         targets[i : i + 2, 2:], weights[i : i + 2, 2] = shares, weight
+    weights *= np.array(described.readable)[:, None]
     is_user = torch.tensor([turn.role == "user" for turn in labelled.events]).float()
-    return Example(described, is_user, torch.from_numpy(targets), torch.from_numpy(weights))
+    return Example(described.inputs, is_user, torch.from_numpy(targets), torch.from_numpy(weights), labelled.memorised)
+
+
+def _least_chances(window: Window) -> tuple[float, float]:
+    found = setbacks(window)
+
+    def by(chances: Sequence[float], count: float) -> float:
+        return chances[min(int(count), len(chances) - 1)]
+
+    tools = max(by(_SAME_FAILURES, found["same_failures_in_a_row"]), by(_ANY_FAILURES, found["failures_in_a_row"]))
+    return tools, by(_REFUSALS, found["refusal"] * found["refusals"])
 
 
 def _votes(risk: float) -> np.ndarray:

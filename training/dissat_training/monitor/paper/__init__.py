@@ -1,0 +1,1 @@
+"""ConvSAT's own models and experiments. They are measured, and never exported."""
