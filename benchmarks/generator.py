@@ -16,7 +16,10 @@ from dissat.cli.table import print_table
 from dissat.conversation import Conversation, alternating
 from dissat.engine.bundle import open_bundle
 from dissat.engine.runtime import onnxruntime, open_session
-from dissat.responding.local import LocalGenerator, find_generator
+from dissat.responding.finding import find_generator
+from dissat.responding.local import LocalGenerator
+from dissat.responding.remote import ServerGenerator
+from dissat.responding.request import Request
 from dissat.responding.sampling import Sampling, sample
 from dissat.storage import cache_folder, staged_folder
 
@@ -96,7 +99,7 @@ def by_optimum(name: str) -> Sampler:
 
 def by_llama_cpp(url: str) -> Sampler:
     server = ChatServer(url, timeout=600, options={"ignore_eos": True, "cache_prompt": False})
-    return lambda conversation, _, how: server.sample(conversation, how)
+    return lambda conversation, _, how: ServerGenerator(server).sample(Request(conversation), how)
 
 
 def main() -> None:

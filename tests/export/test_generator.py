@@ -1,5 +1,7 @@
 import json
 import pickle
+import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,25 +11,25 @@ pytest.importorskip("torch")
 import torch
 import transformers
 
-from dissat import DissatError, Responder
+from dissat import Responder
 from dissat.cli import main
-from dissat.conversation import Conversation, alternating, as_messages
+from dissat.conversation import Conversation, ToolUse, alternating, as_messages
 from dissat.engine.bundle import open_bundle
+from dissat.engine.initializers import external_tensors
 from dissat.engine.runtime import Session
-from dissat.responding import local
-from dissat_export.generator import quantize
+from dissat.responding import local, rounding
+from dissat_export.generator.bundle import export_generator
 from dissat_training.generator.loading import load_language_model
 
 KINDS = ["gpt2", "llama", "qwen2"]
 TURNS = alternating(["hello there", "what would you like", "i want plums"])
 
 
-@pytest.mark.parametrize("graph", ["cpu", "cuda"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_samples_that_fork_and_leave_get_torchs_probabilities(tiny, kind, graph):
-    bundle = open_bundle(tiny.generator(kind), "generator")
+def follows_torch(source, exported, graph):
+    """Samples that fork and leave get torch's probabilities."""
+    bundle = open_bundle(exported, "generator")
     decoder = local.LocalGenerator(bundle, Session(bundle, graph, "cpu")).decoder()
-    model = load_language_model(str(tiny.language_model(kind))).model
+    model = transformers.AutoModelForCausalLM.from_pretrained(source)
     rows = [list(range(10, 40))]
     decoder.step([rows[0][:20]])
     decoder.step([rows[0][20:]])
@@ -38,22 +40,79 @@ def test_samples_that_fork_and_leave_get_torchs_probabilities(tiny, kind, graph)
         found = decoder.step([row[-1:] for row in rows], temperature=0.7)[:, 0]
         with torch.no_grad():
             expected = (model(torch.tensor(rows)).logits[:, -1] / 0.7).softmax(-1).numpy()
-        assert np.abs(found - expected).sum(1).max() < (0.35 if graph == "cpu" else 0.2)
+        assert np.abs(found - expected).sum(1).max() < 0.2
 
 
-@pytest.mark.gpu
-def test_on_a_gpu(tiny):
-    try:
-        responder = Responder(tiny.generator("llama"), device="cuda", seed=0)
-    except DissatError as error:
-        pytest.skip(str(error))
-    assert len(responder.respond("hello there").candidates) == 20
+@pytest.mark.parametrize("graph", ["cpu", "cuda"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_our_own_graphs_follow_torch(tiny, kind, graph):
+    follows_torch(tiny.language_model(kind), tiny.generator(kind), graph)
+
+
+def like_the_llama(tiny, folder, kind, **settings):
+    shutil.copytree(tiny.language_model("llama"), folder)
+    llama = json.loads((folder / "config.json").read_text())
+    sizes = {name: value for name, value in llama.items() if name.startswith(("num_", "max_")) or "size" in name}
+    transformers.set_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **sizes, head_dim=8, initializer_range=0.2, **settings)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["qwen3", "gemma3_text", "smollm3", "phi3", "granite"])
+def test_other_families_go_through_optimum(tiny, responder_for, tmp_path, kind):
+    pytest.importorskip("optimum.exporters.onnx", reason="needs the optimum extra")
+    settings = {"logits_scaling": 2.0} if kind == "granite" else {}
+    source, out = like_the_llama(tiny, tmp_path / kind, kind, pad_token_id=0, **settings), tmp_path / "out"
+    assert main(["export", "generator", str(source), "--out", str(out)]) == 0 == main(["verify", str(out)])
+    for graph in ("cpu", "cuda"):
+        follows_torch(source, out, graph)
+    assert responder_for(out, max_tokens=8).respond("hello there").samples == 20
+    # No weight stays in fp32, the head that is tied to the words included.
+    bundle = open_bundle(out)
+    assert all(t.ndim < 2 or t.dtype == np.int8 for _, t in external_tensors(bundle.read("cpu.onnx"), bundle.weights))
+
+
+def test_without_optimum_the_error_names_the_extra(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "optimum.exporters.onnx.model_configs", None)
+    transformers.AutoConfig.for_model("qwen3").save_pretrained(tmp_path / "qwen3")
+    assert main(["export", "generator", str(tmp_path / "qwen3"), "--out", str(tmp_path / "out")]) == 2
+    assert 'pip install ".[optimum]"' in capsys.readouterr().err
+
+
+def test_a_llama_saved_by_transformers_5_keeps_its_rotary_base(tiny, tmp_path):
+    as_saved_by_4 = shutil.copytree(tiny.language_model("llama"), tmp_path / "4")
+    as_saved_by_5 = shutil.copytree(as_saved_by_4, tmp_path / "5")
+    config = json.loads((as_saved_by_4 / "config.json").read_text())
+    config = {name: value for name, value in config.items() if not name.startswith("rope_")}
+    (as_saved_by_4 / "config.json").write_text(json.dumps(config | {"rope_theta": 7.0}))
+    rotary = {"rope_parameters": {"rope_theta": 7.0, "rope_type": "default"}}
+    (as_saved_by_5 / "config.json").write_text(json.dumps(config | rotary))
+    export_generator(str(as_saved_by_5), tmp_path / "out")
+    follows_torch(as_saved_by_4, tmp_path / "out", "cpu")
+
+
+def test_the_prompt_tells_of_tools(tiny):
+    language = load_language_model(str(tiny.language_model("llama")))
+    tools = (ToolUse("stock", '{"fruit": "plums"}', "sold out", after=3),)
+    text = language.tokenizer.decode(language.prompter.prompt(Conversation(TURNS, "sell", tools=tools)))
+    assert 'i want plums\n(The tool stock({"fruit": "plums"}) gave: sold out)<|im_end|>' in text
+
+
+def test_a_template_that_opens_a_thought_has_it_closed(tiny, tmp_path):
+    folder = shutil.copytree(tiny.language_model("llama"), tmp_path / "thinker")
+    template = folder / "chat_template.jinja"
+    template.write_text(template.read_text().replace("assistant\n{% endif", "assistant\n<think>\n{% endif"))
+    language = load_language_model(str(folder))
+    assert language.tokenizer.decode(language.prompter.template.before_reply).split()[-2:] == ["<think>", "</think>"]
 
 
 def test_the_prompt_is_the_chat_templates(tiny):
     language = load_language_model(str(tiny.language_model("llama")))
     conversation = Conversation(TURNS, "sell fruit")
-    expected = language.tokenizer.apply_chat_template(as_messages(conversation), add_generation_prompt=True)
+    expected = language.tokenizer.apply_chat_template(
+        as_messages(conversation), add_generation_prompt=True, return_dict=False
+    )
     assert language.prompter.prompt(conversation) == expected
 
 
@@ -83,18 +142,8 @@ def test_a_seed_gives_the_same_reply_in_threads_and_after_pickling(tiny, respond
         responder_for(tiny.generator("llama"), max_tokens=201)
 
 
-def test_the_default_generator_is_prepared_once(tiny, responder_for, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("DISSAT_CACHE", str(tmp_path))
-    language = load_language_model(str(tiny.language_model("gpt2")))
-    asked = []
-    loader = "dissat_export.generator.bundle.load_language_model"
-    monkeypatch.setattr(loader, lambda name, check: asked.append(name) or language)
-    assert responder_for(None, seed=0).respond("hello") == responder_for(None, seed=0).respond("hello")
-    assert asked == [local.DEFAULT_GENERATOR] and caplog.text.count("preparing the generator") == 1
-
-
 def test_a_miss_leaves_no_bundle(tiny, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(quantize, "PAIR_LEVELS", 2)
+    monkeypatch.setattr(rounding, "PAIR_LEVELS", 2)
     assert (
         main(["export", "generator", str(tiny.language_model("gpt2")), "--out", str(tmp_path / "out"), "--json"]) == 1
     )

@@ -66,6 +66,12 @@ def test_train_export_and_talk(tiny, responder_for, tmp_path, capsys):
     assert main(["train", "generator", logs, "--backbone", backbone, "--steps", "60", "--out", model, "--json"]) == 0
     perplexity = json.loads(capsys.readouterr().out)["perplexity"]
     assert perplexity["after"]["high"] < perplexity["before"]["low"]
+    (tmp_path / "logs.jsonl").write_text(
+        "".join(json.dumps({"messages": m, "system": "Sell."}) + "\n" for m in messages)
+    )
+    assert main(["train", "generator", logs, "--backbone", backbone, "--steps", "61", "--out", model]) == 2
+    error = capsys.readouterr().err
+    assert "the conversations' text has changed" in error and "steps was 60" in error
     assert main(["export", "generator", model, "--out", bundle]) == 0
     assert json.loads((tmp_path / "bundle" / "manifest.json").read_text())["training_data"][0]["name"] == "own logs"
     assert len(responder_for(bundle).respond("i want figs").candidates) == 20

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dissat.cli.options import Commands
 from dissat.errors import InputError, needs_extra
-from dissat.responding.local import DEFAULT_GENERATOR, cached_export
+from dissat.responding.finding import DEFAULT_GENERATOR, cached_export
 from dissat_export.checks import VerificationError
 from dissat_export.commands.gates import add_limits, given_limits, show_checks
 

@@ -1,91 +1,59 @@
-"""The weights of a GPT-2 or a Llama, in one form for both."""
+"""A model's parameters, sorted into those that are rounded and those that stay in fp32."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from dissat.errors import InputError
+from dissat.responding.rounding import Floats, Projection, Sources
+from dissat_training.backbones.families import Architecture
 
-LLAMAS = ("llama", "mistral", "qwen2")
-
-
-@dataclass(frozen=True)
-class Projection:
-    """Linear layers that read one input, with their outputs side by side."""
-
-    modules: tuple[Any, ...]
-
-    @property
-    def matrix(self) -> Tensor:
-        """[inputs, outputs]. GPT-2's layers are stored that way, and torch's own the other."""
-        return torch.cat([m.weight.T if isinstance(m, nn.Linear) else m.weight for m in self.modules], 1).detach()
-
-    @property
-    def bias(self) -> Tensor | None:
-        return None if self.modules[0].bias is None else torch.cat([m.bias for m in self.modules]).detach()
-
-
-@dataclass(frozen=True)
-class Shape:
-    # A Llama has rotary positions, RMS norms and a gated feed-forward layer.
-    llama: bool
-    layers: int
-    heads: int
-    cached_heads: int
-    width: int
-    epsilon: float
+HEAD = "head"
 
 
 @dataclass(frozen=True)
 class Parts:
-    shape: Shape
-    words: Tensor
-    projections: dict[str, Projection]
-    # Norms and positions, which stay in fp32.
-    plain: dict[str, Tensor]
+    sources: Sources
+    # By projection, a module that reads its input.
+    modules: Mapping[str, nn.Module]
+    parameters: Mapping[str, nn.Parameter]
+
+    def read(self, name: str) -> Floats:
+        return np.asarray(self.parameters[name].detach())
 
 
-def check_supported(config: Any) -> None:
-    settings: dict[str, object]
-    if config.model_type == "gpt2":
-        settings = {"activation_function": "gelu_new", "scale_attn_weights": True}
-        settings |= {"scale_attn_by_inverse_layer_idx": False}
-    elif config.model_type in LLAMAS:
-        settings = {"hidden_act": "silu"}
-    else:
-        raise InputError(
-            f'a generator of type "{config.model_type}" cannot be exported; use gpt2, {", ".join(LLAMAS)}, or serve it '
-            "and use dissat.ChatServer"
+def parts_of(model: Any, groups: Iterable[tuple[str, ...]], with_biases: bool) -> Parts:
+    """Each group names linear layers of the base model that read one input. Its projection is named for the first."""
+    parameters = dict(model.named_parameters())
+    names = {parameter: name for name, parameter in parameters.items()}
+    layers = {group[0]: [model.base_model.get_submodule(name) for name in group] for group in groups}
+    layers[HEAD] = [model.get_output_embeddings()]
+    # A model that caps its logits does not ignore what they share.
+    is_capped = bool(getattr(model.config, "final_logit_softcapping", None))
+    projections = {
+        name: Projection(
+            tuple(names[layer.weight] for layer in group),
+            tuple(names[layer.bias] for layer in group if with_biases and layer.bias is not None),
+            transposed=not isinstance(group[0], nn.Linear),
+            centred=name == HEAD and not is_capped,
         )
-    for name, value in settings.items():
-        if getattr(config, name) != value:
-            raise InputError(f"export needs a generator with {name}={value!r}, not {getattr(config, name)!r}")
+        for name, group in layers.items()
+    }
+    sources = Sources(names[model.get_input_embeddings().weight], projections)
+    return Parts(sources, {name: group[0] for name, group in layers.items()}, parameters)
 
 
 @torch.no_grad()
-def parts_of(model: Any, positions: int) -> Parts:
-    config, base = model.config, model.base_model
-    heads, llama = config.num_attention_heads, config.model_type in LLAMAS
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    groups: dict[str, tuple[Any, ...]] = {"head": (model.lm_head,)}
-    if llama:
-        shape = Shape(True, len(base.layers), heads, config.num_key_value_heads, width, config.rms_norm_eps)
-        cos, sin = base.rotary_emb(torch.zeros(1), torch.arange(positions)[None])
-        plain, norms = {"cos": cos[0, :, : width // 2], "sin": sin[0, :, : width // 2]}, {"norm": base.norm}
-        for i, layer in enumerate(base.layers):
-            a, m = layer.self_attn, layer.mlp
-            norms |= {f"{i}.attention_norm": layer.input_layernorm, f"{i}.feed_norm": layer.post_attention_layernorm}
-            groups |= {f"{i}.attention_in": (a.q_proj, a.k_proj, a.v_proj), f"{i}.attention_out": (a.o_proj,)}
-            groups |= {f"{i}.expand": (m.gate_proj, m.up_proj), f"{i}.contract": (m.down_proj,)}
+def norms_and_positions(model: Any, architecture: Architecture, positions: int) -> dict[str, Floats]:
+    base, layers = model.base_model, architecture.layers
+    if architecture.positions:
+        found = {"places": base.get_submodule(architecture.positions).weight[:positions]}
     else:
-        shape = Shape(False, len(base.h), heads, heads, width, config.layer_norm_epsilon)
-        plain, norms = {"places": base.wpe.weight[:positions].detach()}, {"norm": base.ln_f}
-        for i, layer in enumerate(base.h):
-            norms |= {f"{i}.attention_norm": layer.ln_1, f"{i}.feed_norm": layer.ln_2}
-            groups |= {f"{i}.attention_in": (layer.attn.c_attn,), f"{i}.attention_out": (layer.attn.c_proj,)}
-            groups |= {f"{i}.expand": (layer.mlp.c_fc,), f"{i}.contract": (layer.mlp.c_proj,)}
-    plain |= {f"{name}.{part}": tensor for name, norm in norms.items() for part, tensor in norm.state_dict().items()}
-    projections = {name: Projection(modules) for name, modules in groups.items()}
-    return Parts(shape, model.get_input_embeddings().weight.detach(), projections, plain)
+        cos, sin = base.rotary_emb(torch.zeros(1), torch.arange(positions)[None])
+        found = {"cos": cos[0, :, : architecture.head_width // 2], "sin": sin[0, :, : architecture.head_width // 2]}
+    for norm in (architecture.outer_norm, *(n for one in layers for n in (one.attention_norm, one.feed_forward_norm))):
+        found |= base.get_submodule(norm).state_dict(prefix=f"{norm}.")
+    return {name: np.asarray(tensor.detach()) for name, tensor in found.items()}

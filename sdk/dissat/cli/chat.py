@@ -11,7 +11,7 @@ from dissat.labelling.label_set import ANY
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller, Label
 from dissat.responding.openers import opener
 from dissat.responding.responder import Reply
-from dissat.responding.strategies import STRATEGIES
+from dissat.responding.strategies import STRATEGIES, Candidate, described
 from dissat.scoring.problems import USER_UNCLEAR
 
 # The chat is the assistant that takes over.
@@ -28,6 +28,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--strategy", choices=STRATEGIES, default="rerank")
     parser.add_argument("--system", metavar="TEXT", help="a system prompt; you then speak first")
     parser.add_argument("--deadline", type=float, metavar="SECONDS", help="for each reply")
+    parser.add_argument("--accept", type=float, metavar="RISK", help="sample until a reply's risk is this low")
     add_responder(parser)
     add_model(parser)
     add_labels(parser)
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
             messages.pop()
             continue
         if args.explain:
-            _explain(labeller.label(text), reply)
+            _explain(labeller.label(text, messages[:-1]), reply)
         if reply.hand_over:
             print(f"(hand over: {reply.hand_over})")
         _say(_words(reply, opener(messages, seed=args.seed)), messages)
@@ -73,7 +74,7 @@ def _listen() -> str | None:
 
 
 def _words(reply: Reply, new_subject: str) -> str:
-    if reply.text is None or reply.hand_over in (*_INSTEAD, "negative_navigation"):
+    if not reply.text or reply.hand_over in (*_INSTEAD, "negative_navigation"):
         return _INSTEAD.get(reply.hand_over or "", new_subject)
     return f"{reply.text} {new_subject}" if reply.hand_over == "few_questions" else reply.text
 
@@ -85,9 +86,14 @@ def _say(text: str, messages: list[dict[str, str]]) -> None:
 
 def _explain(label: Label, reply: Reply) -> None:
     types = [f"{name} {p:.2f}" for name, p in label.types.items() if name != ANY and p >= THRESHOLD]
-    print(f"\nlabel: p_dissatisfied {label.p_dissatisfied:.2f}; {', '.join(types) or 'no type'}; by {label.source}")
+    found = f"p_dissatisfied {label.p_dissatisfied:.2f}; {shown(', '.join(types)) or 'no type'}; by {label.source}"
+    print(f"\nlabel: {found if label.readable else 'not English'}")
     if unclear := next((c.problems[USER_UNCLEAR] for c in reply.candidates if c.problems), None):
         print(f"{USER_UNCLEAR} {unclear:.2f}")
-    rows = [(c.dropped or f"{c.p_dissatisfied:.3f}", likeliest(c.problems), shown(c.text)) for c in reply.candidates]
+    rows = [(_risk(c), likeliest(c.problems), shown(described(c))) for c in reply.candidates]
     print_table(("risk", "likeliest errors", "candidate"), rows)
     print()
+
+
+def _risk(candidate: Candidate) -> str:
+    return candidate.dropped or ("call" if candidate.p_dissatisfied is None else f"{candidate.p_dissatisfied:.3f}")

@@ -23,7 +23,6 @@ LABELS = "labels.jsonl"
 GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
 SHIPPED = Path(__file__).parents[1] / "models"
 
-_LARGEST_COUNT = 1 << 16
 # The runtime repacks most weights, and then never reads our copy of them. A large copy is better left on the disk.
 _MOST_BYTES_IN_MEMORY = 64_000_000
 
@@ -47,15 +46,6 @@ class Bundle:
     def details(self, shape: type[Shape]) -> Shape:
         """What a model expects, as its own dataclass: see `manifests.typed`."""
         return typed(shape, self.manifest, self.folder / MANIFEST)
-
-    def count(self, *path: str) -> int:
-        """A whole number from the manifest."""
-        value: Any = self.manifest
-        for name in path:
-            value = value.get(name) if isinstance(value, Mapping) else None
-        if not isinstance(value, int) or not 0 < value <= _LARGEST_COUNT:
-            raise BundleError(f'{self.folder / MANIFEST} has no usable "{".".join(path)}"')
-        return value
 
     def file(self, name: str) -> Path:
         if name not in self.checksums:

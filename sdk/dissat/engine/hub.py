@@ -51,17 +51,18 @@ def silence_hub() -> None:
 
 
 def _snapshot(model: str, revision: str | None) -> Path:
-    folder = _fetch(model, revision or "main", MANIFEST).parent
+    folder = fetch(model, revision or "main", MANIFEST).parent
     # The folder is named for the commit. Asking for that keeps the files together if the branch moves meanwhile.
     for name, expected in read_manifest(folder)["files"].items():
         if damaged := (folder / name).is_file() and checksum(folder / name) != expected:
             (folder / name).unlink(missing_ok=True)
         if not (folder / name).is_file():
-            _fetch(model, folder.name, name, again=damaged)
+            fetch(model, folder.name, name, again=damaged)
     return folder
 
 
-def _fetch(model: str, revision: str, name: str, again: bool = False) -> Path:
+def fetch(model: str, revision: str, name: str, again: bool = False) -> Path:
+    """One file of a repository, in a folder that is named for its commit. Raises `DownloadError`."""
     silence_hub()
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 

@@ -1,1 +1,1 @@
-"""Reads what users bring into `Conversation` and `Candidate`."""
+"""Reads what users bring into `Conversation` and `GivenReply`."""

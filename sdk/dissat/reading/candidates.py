@@ -19,7 +19,7 @@ _BLOCKED = ("finishReason", "finish_reason", "promptFeedback", "prompt_feedback"
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class GivenReply:
     text: str
     # The name and the arguments of each tool that it calls.
     calls: tuple[tuple[str, str], ...] = ()
@@ -29,7 +29,7 @@ class Candidate:
         return bool(self.calls) and not self.text.strip()
 
 
-def read_candidates(candidates: Any) -> list[Candidate]:
+def read_candidates(candidates: Any) -> list[GivenReply]:
     """Read a list of replies, or a client's whole response.
 
     Raises:
@@ -42,7 +42,7 @@ def read_candidates(candidates: Any) -> list[Candidate]:
     read = []
     for place, candidate in enumerate(given):
         try:
-            read.append(Candidate(str(candidate)) if isinstance(candidate, str) else _candidate(read_reply(candidate)))
+            read.append(GivenReply(str(candidate)) if isinstance(candidate, str) else _candidate(read_reply(candidate)))
         except InputError as error:
             raise type(error)(f"candidates[{place}]: {error}") from None
     return read
@@ -76,8 +76,8 @@ def read_turn(message: Any, name: str) -> str:
     return (users_words(text) if name == "user" else text).strip()
 
 
-def _candidate(messages: list[Message]) -> Candidate:
-    return Candidate(words_of(messages), tuple((m.tool, m.text) for m in messages if m.kind == "call"))
+def _candidate(messages: list[Message]) -> GivenReply:
+    return GivenReply(words_of(messages), tuple((m.tool, m.text) for m in messages if m.kind == "call"))
 
 
 def _choices(item: Keyed) -> Sequence[Any] | None:

@@ -7,8 +7,6 @@ from typing import Any
 from dissat.conversation import Conversation
 from dissat.errors import InputError, InputTypeError
 from dissat.reading.assembly import Placed, assemble, system_is_the_bot
-from dissat.reading.candidates import Candidate as Candidate
-from dissat.reading.candidates import read_candidates as read_candidates
 from dissat.reading.candidates import read_turn as read_turn
 from dissat.reading.containers import messages_in
 from dissat.reading.content import Message

@@ -4,6 +4,7 @@ import heapq
 import random
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from statistics import fmean
 
@@ -28,6 +29,13 @@ def _is_unclear(text: str, details: Details) -> bool:
     return bool(_UNCLEAR.search(key_of(text))) or fmean(details.asr_confidence or [1]) < _LEAST_CONFIDENCE
 
 
+def _ending_at(conversation: Conversation, i: int) -> Conversation:
+    """With the tools that were used for the reply to turn `i`, whose results a reply needs."""
+    start, known = max(0, i + 1 - _CONTEXT_TURNS), conversation.before(i + 1)
+    tools = tuple(replace(use, after=use.after - start) for use in known.tools if use.after > start)
+    return Conversation(known.turns[start:], known.system, tools=tools)
+
+
 def draw_contexts(
     logs: Iterable[LoggedConversation], labeller: DissatLabeller, count: int, seed: int
 ) -> list[Conversation]:
@@ -37,9 +45,9 @@ def draw_contexts(
     def keyed() -> Iterator[tuple[tuple[int, float], Conversation]]:
         for _, group in groupby(label_turns(labeller, logs), key=lambda found: id(found[0])):
             contexts = [
-                Conversation(c.turns[max(0, i + 1 - _CONTEXT_TURNS) : i + 1], c.system)
+                _ending_at(c, i)
                 for c, i, label in group
-                if label.types[ANY] < THRESHOLD and not _is_unclear(c.turns[i].text, c.details[i])
+                if label.readable and label.types[ANY] < THRESHOLD and not _is_unclear(c.turns[i].text, c.details[i])
             ]
             rng.shuffle(contexts)
             yield from (((round_, rng.random()), context) for round_, context in enumerate(contexts))

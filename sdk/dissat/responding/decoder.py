@@ -1,7 +1,7 @@
-"""Steps a generator's graph. All samples read one copy of the prompt's keys and values, and each keeps its own."""
+"""Steps a generator's graph: our own, or one that optimum exported."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,23 @@ def cache_names(layers: int, part: str) -> list[str]:
     return [f"{part}_{kind}_{layer}" for layer in range(layers) for kind in ("keys", "values")]
 
 
-class Decoder:
-    """One call's state. Caches are [heads, rows, tokens, width]."""
+class Decoder(Protocol):
+    """One call's state."""
+
+    def step(
+        self, token_ids: ArrayLike, temperature: float = 1, wanted: int = 1, shrink: bool = False
+    ) -> NDArray[np.float32]:
+        """Read [rows, tokens]. Gives the next token's probabilities as [rows, the last `wanted` tokens, vocabulary]."""
+
+    def share(self) -> None:
+        """What the one row has read so far is the prompt."""
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Go on with these rows. A row that is named twice forks."""
+
+
+class SharingDecoder:
+    """All samples read one copy of the prompt's cache, and then their own. Caches are [heads, rows, tokens, width]."""
 
     def __init__(self, session: Session, layers: int, heads: int, width: int) -> None:
         self._session = session
@@ -29,7 +44,6 @@ class Decoder:
     def step(
         self, token_ids: ArrayLike, temperature: float = 1, wanted: int = 1, shrink: bool = False
     ) -> NDArray[np.float32]:
-        """Read [rows, tokens]. Gives the next token's probabilities as [rows, the last `wanted` tokens, vocabulary]."""
         ids = np.asarray(token_ids, np.int64)
         shared, own, new = self._shared[0].shape[2], self._own[0].shape[2], ids.shape[1]
         bias = np.triu(np.full((new, shared + own + new), _UNSEEN, np.float32), shared + own + 1)
@@ -45,17 +59,47 @@ class Decoder:
         probabilities, *self._own = self._session.run(inputs, shrink)
         return probabilities
 
-    def release(self) -> None:
-        """On a new decoder: one small step, after which the runtime hands back its spare memory."""
-        self.step([[0]], shrink=True)
-
     def share(self) -> None:
-        """What the one row has read so far is the prompt."""
         self._shared, self._shared_tokens = self._own, self._own[0].shape[2]
         self._own = [cache[:, :, :0] for cache in self._own]
 
     def keep(self, rows: Sequence[int]) -> None:
-        """Go on with these rows. A row that is named twice forks."""
-        if list(rows) != list(range(self._own[0].shape[1])):
-            index = np.array(rows)
-            self._own = [cache.take(index, 1) for cache in self._own]
+        self._own = _kept(self._own, rows, 1)
+
+
+class CopyingDecoder:
+    """For optimum's graphs, where each sample copies the prompt's cache. Caches are [rows, heads, tokens, width]."""
+
+    def __init__(self, session: Session, layers: int, heads: int, width: int) -> None:
+        self._session = session
+        self._names = [f"past_key_values.{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
+        self._caches = [np.zeros((1, heads, 0, width), np.float32)] * 2 * layers
+
+    def step(
+        self, token_ids: ArrayLike, temperature: float = 1, wanted: int = 1, shrink: bool = False
+    ) -> NDArray[np.float32]:
+        ids, past = np.asarray(token_ids, np.int64), self._caches[0].shape[2]
+        rows, new = ids.shape
+        inputs: dict[str, NDArray[Any]] = {
+            "input_ids": ids,
+            "attention_mask": np.ones((rows, past + new), np.int64),
+            "position_ids": np.tile(np.arange(past, past + new, dtype=np.int64), (rows, 1)),
+            "wanted": np.arange(new - wanted, new, dtype=np.int64),
+            "temperature": np.array(temperature, np.float32),
+        }
+        inputs.update(zip(self._names, self._caches, strict=True))
+        probabilities, *self._caches = self._session.run(inputs, shrink)
+        return probabilities
+
+    def share(self) -> None:
+        """`keep` copies the prompt's cache as it does the rest."""
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._caches = _kept(self._caches, rows, 0)
+
+
+def _kept(caches: list[NDArray[np.float32]], rows: Sequence[int], axis: int) -> list[NDArray[np.float32]]:
+    if list(rows) == list(range(caches[0].shape[axis])):
+        return caches
+    index = np.array(rows)
+    return [cache.take(index, axis) for cache in caches]

@@ -1,15 +1,17 @@
 """A conversation as a generator's token ids, shared by training and inference."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from dissat.conversation import Conversation
+from dissat.engine.manifests import Count
 from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, compiled
+from dissat.escaping import well_formed
 from dissat.normalising import clipped
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+MOST_TOKENS = Count(512)
+# Of each end of a tool's arguments, and of its result.
+_TOOL_REACH = 400
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,13 @@ class Template:
     stops: Sequence[int]
     # The system text of a conversation that has none.
     system: str = ""
-    prompt_tokens: int = 512
-    reply_tokens: int = 512
+    prompt_tokens: Count = MOST_TOKENS
+    reply_tokens: Count = MOST_TOKENS
 
     def __post_init__(self) -> None:
         between = [token for value in vars(self).values() if isinstance(value, list | tuple) for token in value]
-        if not all(isinstance(token, int) and 0 <= token < 2**31 for token in between) or not self.stops:
+        if not all(0 <= token < 2**31 for token in between) or not self.stops:
             raise ValueError("token ids are whole numbers from 0, and there is at least one stop")
-        kinds: list[Any] = [list | tuple] * 7 + [str, int, int]
-        if not all(map(isinstance, vars(self).values(), kinds)) or min(self.prompt_tokens, self.reply_tokens) < 1:
-            raise TypeError("a template has lists of token ids, a system text and two limits from 1")
 
 
 class Prompter:
@@ -48,24 +47,19 @@ class Prompter:
     def encode(self, text: str, limit: int) -> list[int]:
         """At most `limit` tokens: of a longer text, its opening and its end."""
         text = clipped(text.strip(), limit * CHARACTERS_PER_TOKEN // 2)
-        ids: list[int] = self._tokenizer.encode(_SURROGATE.sub("\ufffd", text)).ids
+        ids: list[int] = self._tokenizer.encode(well_formed(text)).ids
         return ids if len(ids) <= limit else ids[: limit - limit // 2] + ids[len(ids) - limit // 2 :]
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids))).strip()
 
     def prompt(self, conversation: Conversation) -> list[int]:
-        """The system text, the latest turns that fit, and the cue for a reply.
-
-        Templates want the user to speak first and last, so an empty turn stands for a user who did not.
-        """
+        """The system text, the latest turns that fit, and the cue for a reply."""
         t = self.template
         system = self.encode(conversation.system or t.system, t.prompt_tokens // 2)
         head = [*t.before_system, *system, *t.after_system] if system else list(t.start)
         room = t.prompt_tokens - len(head) - len(t.before_reply)
-        turns = conversation.turns
-        silent = not turns or turns[-1].role == "bot"
-        texts = [""] * silent + [turn.text for turn in reversed(turns[-t.prompt_tokens :])]
+        texts = _texts(conversation)[::-1][: t.prompt_tokens]
         body = self.encode(texts[0], room)
         for i in range(1, len(texts), 2):
             left = room - len(body) - len(t.after_user) - len(t.after_bot)
@@ -78,3 +72,19 @@ class Prompter:
                 break
             body = [*user, *t.after_user, *bot, *t.after_bot, *body]
         return [*head, *body, *t.before_reply]
+
+
+def _texts(conversation: Conversation) -> list[str]:
+    """Templates want the user to speak first and last, so an empty turn stands for a user who did not.
+
+    Few small models' templates know tools, so each use is told in the user's turn that it lies nearest to.
+    """
+    turns = conversation.turns
+    texts = [turn.text for turn in turns]
+    if not turns or turns[-1].role == "bot":
+        texts.append("")
+    for use in conversation.tools:
+        i = use.after - 1 if 0 < use.after <= len(turns) and turns[use.after - 1].role == "user" else use.after
+        outcome = f"{'failed' if use.failed else 'gave'}: {clipped(use.result or '', _TOOL_REACH)}"
+        texts[min(i, len(texts) - 1)] += f"\n(The tool {use.name}({clipped(use.arguments, _TOOL_REACH)}) {outcome})"
+    return texts

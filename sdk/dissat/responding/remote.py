@@ -2,33 +2,30 @@
 
 import json
 import logging
-import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from dissat.conversation import Conversation, as_messages
-from dissat.errors import InputError, ServerError, ServerTimeoutError
-from dissat.limits import MAX_RECORD_BYTES
-from dissat.reading.messages import read_candidates
-from dissat.responding.sampling import Sample, Sampling
+from dissat.errors import InputError, InputTypeError, ServerError, ServerTimeoutError
+from dissat.reading.candidates import read_candidates
+from dissat.reading.objects import field
+from dissat.responding.dialect import Dialect
+from dissat.responding.endpoint import REQUESTS_AT_ONCE, Endpoint, StatusError
+from dissat.responding.request import Request
+from dissat.responding.samples import Sample, read_samples
+from dissat.responding.sampling import Sampling
+from dissat.speech import without_thinking
 
 _log = logging.getLogger(__name__)
 _PATH = "/chat/completions"
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
-_REQUESTS_AT_ONCE = 4
-_USUAL_TOKENS = 256
-# What servers answer when they take no `n` above 1.
+# What servers answer to a field that they do not take, to an `n` above 1, and when their template raises.
 _REFUSALS = (400, 422, 500)
 
 
-class _StatusError(ServerError):
-    status: int
-
-
 class ChatServer:
-    """A generator for `Responder`, such as llama.cpp, Ollama or vLLM. Conversations are sent to it.
+    """A generator for `Responder`, such as llama.cpp, Ollama, vLLM or OpenAI. Conversations are sent to it.
 
     >>> ChatServer("http://localhost:11434", "llama3.2").url
     'http://localhost:11434/v1/chat/completions'
@@ -38,7 +35,11 @@ class ChatServer:
         model: The name that the server knows its model by.
         api_key: Sent as a bearer token.
         timeout: Seconds for all of a turn's requests together.
-        options: Further fields for each request.
+        options: Further fields for each request. One that is `None` is left out, also if we would have sent it.
+        tools: The tools that the model may call, in OpenAI's form.
+
+    Raises:
+        InputError: An argument cannot be used.
     """
 
     def __init__(
@@ -49,33 +50,41 @@ class ChatServer:
         api_key: str | None = None,
         timeout: float = 30,
         options: Mapping[str, Any] | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         try:
             parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except (ValueError, AttributeError):
             usable = False
-        if not usable:
+        if not usable or "@" in parts.netloc:
             raise InputError("url is an address such as http://localhost:8080/v1; give a key as api_key")
         if not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
             raise InputError(f"timeout is a number of seconds above 0, not {timeout!r}")
-        path = (parts.path.rstrip("/") or "/v1").removesuffix(_PATH) + _PATH
-        self.url = parts._replace(path=path).geturl()
-        self._name = f"{parts.scheme}://{parts.netloc}{path}"  # A query may hold a key.
-        self._model, self._key, self._timeout, self._options = model, (api_key or "").strip(), timeout, options or {}
+        if not isinstance(tools, list | tuple | None):
+            raise InputTypeError('tools is a list of {"type": "function", "function": {...}}')
+        self.url = parts._replace(path=(parts.path.rstrip("/") or "/v1").removesuffix(_PATH) + _PATH).geturl()
+        self._endpoint, self._timeout = Endpoint(self.url, (api_key or "").strip()), timeout
+        try:
+            self._options = json.loads(json.dumps({"model": model, "tools": tools or None, **(options or {})}))
+        except (TypeError, ValueError) as error:
+            raise InputTypeError(f"options and tools must be JSON: {error}") from None
+        # It only ever learns. Of two threads' lessons one may be lost, and is then learned again.
+        self._dialect = Dialect()
 
-    def sample(self, conversation: Conversation, how: Sampling) -> list[Sample]:
+
+class ServerGenerator:
+    """One turn's requests to a `ChatServer`, which share its time-out."""
+
+    def __init__(self, server: ChatServer) -> None:
+        self._server, self._name = server, server._endpoint.name
+        self._until = time.monotonic() + server._timeout
+
+    def sample(self, request: Request, how: Sampling) -> list[Sample]:
         """What has arrived in time. It raises only if that is nothing, and not for the caller's own deadline."""
-        request = {
-            "model": self._model,
-            "messages": as_messages(conversation),
-            "temperature": how.temperature,
-            "top_p": how.top_p,
-            "max_tokens": how.max_tokens or _USUAL_TOKENS,
-        }
         samples: list[Sample] = []
         try:
-            self._collect(request, how, min(how.until, time.monotonic() + self._timeout), samples)
+            self._collect(request, replace(how, until=min(how.until, self._until)), samples)
         except ServerError as error:
             if time.monotonic() < how.until:
                 if not samples:
@@ -83,65 +92,90 @@ class ChatServer:
                 _log.warning("going on with %d of %d samples: %s", len(samples), how.samples, error)
         return samples[: how.samples]
 
-    def _collect(self, request: dict[str, Any], how: Sampling, until: float, samples: list[Sample]) -> None:
+    def _collect(self, request: Request, how: Sampling, samples: list[Sample]) -> None:
         from concurrent.futures import ThreadPoolExecutor, as_completed
 
         def ask(n: int, number: int) -> list[Sample]:
-            seed = {} if how.seed is None else {"seed": (how.seed + number) % 2**31}
-            return self._post(request | seed | {"n": n, **self._options}, until)
+            seed = None if how.seed is None else (int(how.seed) + number) % 2**31
+            return self._ask(request, replace(how, samples=n, seed=seed))
 
         # A socket's time-out does not stop a server that trickles, so the requests run in threads.
-        pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+        pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
         try:
             try:
-                samples += pool.submit(ask, how.samples, 0).result(until - time.monotonic())
+                samples += pool.submit(ask, how.samples, 0).result(how.until - time.monotonic())
                 if not samples:
                     return
-            except _StatusError as error:
+            except StatusError as error:
                 if error.status not in _REFUSALS or how.samples == 1:
                     raise
-                samples += pool.submit(ask, 1, 0).result(until - time.monotonic())
+                samples += pool.submit(ask, 1, 0).result(how.until - time.monotonic())
             rest = [pool.submit(ask, 1, number) for number in range(max(1, len(samples)), how.samples)]
             failure = None
-            for answer in as_completed(rest, until - time.monotonic()):
+            for answer in as_completed(rest, how.until - time.monotonic()):
                 failure = answer.exception() or failure
                 samples += [] if answer.exception() else answer.result()
             if failure:
                 raise failure
         except TimeoutError:
-            raise ServerTimeoutError(f"{self._name} did not answer within {self._timeout:g} s") from None
+            raise ServerTimeoutError(f"{self._name} did not answer within {self._server._timeout:g} s") from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _post(self, body: Mapping[str, Any], until: float) -> list[Sample]:
-        from http.client import HTTPException
-        from urllib.error import HTTPError
-        from urllib.request import Request, urlopen
-
-        request = Request(self.url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        if self._key:
-            request.add_unredirected_header("Authorization", f"Bearer {self._key}")
-        try:
+    def _ask(self, request: Request, how: Sampling) -> list[Sample]:
+        """Asks again for as long as each answer teaches something that changes the request."""
+        server, messages, dialect = self._server, request.messages(), self._server._dialect
+        options = server._options | {"tools": server._options["tools"] or list(request.tools) or None}
+        while True:
+            body = dialect.body(messages, how, options)
+            failure: ServerError | None = None
             try:
-                # The caller stops waiting first, and reports the time-out.
-                response = urlopen(request, timeout=max(0, until - time.monotonic()) + 1)
-            except HTTPError as error:
-                response = error
-            with response:
-                status, answer = response.status, response.read(MAX_RECORD_BYTES)
-        except (OSError, HTTPException, ValueError) as error:
-            raise ServerError(f"no answer from {self._name}: {self._quoted(str(error))}") from None
-        if status != 200:
-            refusal = _StatusError(f"{self._name} answered {status}: {self._quoted(answer.decode(errors='replace'))}")
-            refusal.status = status
-            raise refusal
+                answer = server._endpoint.post(body, how.until)
+            except StatusError as error:
+                failure, dialect = error, dialect.after_refusal(error.said if error.status in _REFUSALS else "")
+            else:
+                choices, samples = self._read(answer)
+                if any(map(_closes_a_thought_alone, choices)):
+                    dialect = replace(dialect, opens_thought=True, thinks=True)
+                spent = [_only_thought(choice, dialect) for choice in choices]
+                samples = [Sample("") if is_spent else sample for sample, is_spent in zip(samples, spent, strict=True)]
+                dialect = replace(dialect, thinks=dialect.thinks or any(spent))
+                if spent and all(spent):
+                    failure = ServerError(
+                        f"{self._name} used up its budget of tokens on thinking, and gave no reply; raise max_tokens, "
+                        'or ask for less thought, as with options={"reasoning_effort": "low"}'
+                    )
+            server._dialect = dialect
+            if failure is None:
+                return samples
+            if dialect.body(messages, how, options) == body:
+                raise failure
+
+    def _read(self, answer: bytes) -> tuple[list[dict[str, Any]], list[Sample]]:
         try:
             choices = json.loads(answer)["choices"]
-            texts = [_THINKING.sub("", candidate.text) for candidate in read_candidates(choices)]
-            return [Sample(t, c.get("finish_reason") != "length") for t, c in zip(texts, choices, strict=True)]
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            said = self._quoted(answer.decode(errors="replace"))
-            raise ServerError(f'{self._name} answered with no list of "choices": {said}') from None
+            if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
+                return choices, read_samples(choices)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            pass
+        said = self._server._endpoint.quoted(answer.decode(errors="replace"))
+        raise ServerError(f'{self._name} answered with no list of "choices": {said}')
 
-    def _quoted(self, text: str) -> str:
-        return " ".join((text.replace(self._key, "***") if self._key else text)[:300].split())
+
+def _content(choice: Mapping[str, Any]) -> str:
+    content = field(choice, "message", "content")
+    return content if isinstance(content, str) else ""
+
+
+def _closes_a_thought_alone(choice: Mapping[str, Any]) -> bool:
+    content = _content(choice)
+    return "</think>" in content and "<think>" not in content and without_thinking(content) != content
+
+
+def _only_thought(choice: Mapping[str, Any], dialect: Dialect) -> bool:
+    """Whether the limit came before the reply began. Hidden thinking leaves no content at all."""
+    if choice.get("finish_reason") != "length" or field(choice, "message", "tool_calls"):
+        return False
+    if dialect.opens_thought and "</think>" not in _content(choice):
+        return True
+    return not without_thinking(read_candidates([choice])[0].text).strip()

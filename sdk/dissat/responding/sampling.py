@@ -1,11 +1,10 @@
 """Nucleus sampling of many replies at once."""
 
-import re
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,6 @@ from dissat.responding.decoder import Decoder
 _PROMPT_PART = 128
 # Temperature 0 takes the likeliest token.
 _COLDEST = 1e-4
-_SENTENCE_END = re.compile(r"""[.!?\u2026]+["'\u201d\u2019)*]*(?=\s|$)|[\u3002\uff01\uff1f]+""")
-_NO_END = re.compile(r"(?:(?:^|\n|: )\s*\d+|\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|[A-HJ-Z]|\w\.\w))\.$")
 
 
 @dataclass(frozen=True)
@@ -48,27 +45,6 @@ class Sampling:
             if not (isinstance(value, kind) and low <= cast(float, value) <= high):
                 number = "a whole number" if kind is Integral else "a number"
                 raise InputError(f"{name} is {number} from {low} to {high:,}, not {value!r}")
-
-
-class Sample(NamedTuple):
-    text: str
-    # False if the length limit or the deadline stopped it.
-    finished: bool = True
-
-
-def whole_sentences(text: str) -> str:
-    """What is left of a text that was cut off, without its unfinished sentence.
-
-    >>> whole_sentences("That helps. Ask Dr. Roy about the")
-    'That helps.'
-    """
-    for match in reversed(list(_SENTENCE_END.finditer(text))):
-        end = match.end()
-        # "It costs 3." may have been going on to "3.50".
-        maybe_decimal = end == len(text) and text[-2:-1].isdigit() and text[-1] == "."
-        if not maybe_decimal and not _NO_END.search(text, max(0, end - 20), end):
-            return text[:end]
-    return ""
 
 
 def draw(probabilities: NDArray[np.float32], top_p: float, chances: NDArray[np.float64]) -> list[int]:

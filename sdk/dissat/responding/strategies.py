@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
-from dissat.responding.filters import Dropped
+from dissat.escaping import well_formed
 
 Strategy = Literal["rerank", "chirpy", "random"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -13,17 +13,28 @@ STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One sample, with its risk or else the reason that it was dropped. `index` is its place as generated."""
+    """One sample, with its risk or else the reason that it was dropped. `index` is its place as generated.
+
+    `calls` has the name and the arguments of each tool that it calls. A call without words has no risk.
+    """
 
     text: str
     index: int
     p_dissatisfied: float | None
-    dropped: Dropped | None
+    dropped: str | None
     # As in `RankedReply`.
     problems: dict[str, float] | None = field(default=None, hash=False)
+    calls: tuple[tuple[str, str], ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        calls = [[well_formed(name), well_formed(arguments)] for name, arguments in self.calls]
+        dropped = self.dropped and well_formed(self.dropped)
+        return asdict(self) | {"text": well_formed(self.text), "dropped": dropped, "calls": calls}
+
+
+def described(candidate: Candidate) -> str:
+    """Its words and its calls, for a person to read."""
+    return " ".join([candidate.text, *(f"[{name}({arguments})]" for name, arguments in candidate.calls)]).strip()
 
 
 def few_questions(candidates: Sequence[Candidate]) -> bool:
@@ -32,15 +43,15 @@ def few_questions(candidates: Sequence[Candidate]) -> bool:
     return 3 * len(asking) < len(candidates) or all(candidate.dropped for candidate in asking)
 
 
-def choose(strategy: Strategy, candidates: Sequence[Candidate], rng: random.Random) -> str | None:
-    """`candidates` come lowest risk first."""
+def choose(strategy: Strategy, candidates: Sequence[Candidate], rng: random.Random) -> Candidate | None:
+    """`candidates` come best first."""
     kept = [candidate for candidate in candidates if not candidate.dropped]
     if not kept:
         return None
     if strategy == "rerank":
-        return kept[0].text
-    texts = [candidate.text for candidate in sorted(kept, key=lambda candidate: candidate.index)]
+        return kept[0]
+    kept.sort(key=lambda candidate: candidate.index)
     if strategy == "random":
-        return rng.choice(texts)
+        return rng.choice(kept)
     question = not few_questions(candidates)
-    return max(texts, key=lambda text: (("?" in text) == question, len(text)))
+    return max(kept, key=lambda candidate: (("?" in candidate.text) == question, len(candidate.text)))

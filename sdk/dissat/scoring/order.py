@@ -4,12 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from dissat.reading.candidates import Candidate
+from dissat.reading.candidates import GivenReply
 
 _Calls = tuple[tuple[str, str], ...]
 
 
-def in_order(candidates: Sequence[Candidate], risks: Sequence[float | None]) -> list[int]:
+def in_order(candidates: Sequence[GivenReply], risks: Sequence[float | None]) -> list[int]:
     """The candidates' places, best first. A risk is `None` for a call without words, and 1 for a blank."""
     elected = _elected(candidates, risks)
 
@@ -21,7 +21,7 @@ def in_order(candidates: Sequence[Candidate], risks: Sequence[float | None]) -> 
     return sorted(range(len(candidates)), key=standing)
 
 
-def _elected(candidates: Sequence[Candidate], risks: Sequence[float | None]) -> set[int]:
+def _elected(candidates: Sequence[GivenReply], risks: Sequence[float | None]) -> set[int]:
     """Where most samples call a tool, those that make the commonest call. The others may have invented an answer."""
     calls = {i: _comparable(candidate.calls) for i, candidate in enumerate(candidates) if candidate.calls}
     if len(calls) < 2 or 2 * len(calls) <= sum(risk != 1 for risk in risks):

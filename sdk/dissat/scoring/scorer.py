@@ -17,7 +17,7 @@ from dissat.engine.tokenizer import Tokens
 from dissat.errors import InputError, InputTypeError
 from dissat.escaping import well_formed
 from dissat.readability import readable
-from dissat.reading.candidates import Candidate, read_candidates
+from dissat.reading.candidates import GivenReply, read_candidates
 from dissat.reading.messages import read_conversation
 from dissat.reading.records import located
 from dissat.reading.roles import Roles
@@ -31,7 +31,7 @@ from dissat.threads import in_thread
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256
 
-_Given = tuple[Conversation, list[Candidate]]
+_Given = tuple[Conversation, list[GivenReply]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +153,7 @@ class DissatScorer:
         (None, 'We close at six.', 'We close at six. See')
         """
         context = self._context(self._read(conversation, [])[0])
-        return Watch(lambda text, finished: self._judge_in([(context, [Candidate(text)])], finished)[0][0])
+        return Watch(lambda text, finished: self._judge_in([(context, [GivenReply(text)])], finished)[0][0])
 
     async def rank_async(
         self, conversation: Any, candidates: Iterable[Any], top_k: int | None = None
@@ -192,7 +192,7 @@ class DissatScorer:
         return self._judge_in([(self._context(conversation), candidates) for conversation, candidates in given])
 
     def _judge_in(
-        self, requests: Sequence[tuple[_Context, list[Candidate]]], finished: bool = True
+        self, requests: Sequence[tuple[_Context, list[GivenReply]]], finished: bool = True
     ) -> list[list[RankedReply]]:
         texts = {candidate.text for _, candidates in requests for candidate in candidates}
         # A reply of nothing but its control token is blank, whatever invisible characters it had.
@@ -230,7 +230,7 @@ def _listed(items: Iterable[Any], name: str) -> list[Any]:
 
 
 def _results(
-    context: _Context, candidates: Sequence[Candidate], spoken: Mapping[str, Tokens], verdicts: Mapping[Ids, Verdict]
+    context: _Context, candidates: Sequence[GivenReply], spoken: Mapping[str, Tokens], verdicts: Mapping[Ids, Verdict]
 ) -> Iterator[RankedReply]:
     for i, candidate in enumerate(candidates):
         if tokens := spoken.get(candidate.text):

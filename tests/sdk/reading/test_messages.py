@@ -11,7 +11,7 @@ from dissat import DissatError
 from dissat.conversation import ToolUse
 from dissat.errors import LimitError
 from dissat.limits import MAX_CANDIDATES
-from dissat.reading.candidates import Candidate, read_candidates
+from dissat.reading.candidates import GivenReply, read_candidates
 from dissat.reading.messages import read_conversation
 from dissat.reading.roles import Roles
 
@@ -131,7 +131,7 @@ def test_a_role_may_be_an_enum_and_null_content_may_be_left_out():
 
 
 def test_a_blocked_gemini_candidate_is_blank():
-    assert read_candidates([{"finishReason": "SAFETY"}]) == [Candidate("")]
+    assert read_candidates([{"finishReason": "SAFETY"}]) == [GivenReply("")]
 
 
 def test_strings_end_with_the_user():

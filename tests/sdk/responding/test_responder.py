@@ -1,14 +1,15 @@
 import copy
 import json
 import pickle
-import subprocess
-import sys
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
 
-from dissat import DissatError, Responder, opener
+from dissat import DissatError, DissatLabeller, Responder, opener
+from dissat.responding.advice import advice_after
 from dissat.responding.openers import AREAS
+from dissat.responding.strategies import Candidate
 
 SAD = ["My dog died this morning."]
 KIND, TACTLESS = "I'm so sorry. How are you holding up?", "Cool! Do you have any pets, or would you like to get one?"
@@ -18,13 +19,9 @@ def two_replies(messages, n):
     return [TACTLESS, KIND]
 
 
-def dropped(reply):
-    return [candidate.dropped for candidate in sorted(reply.candidates, key=lambda candidate: candidate.index)]
-
-
 def test_the_reply_is_the_scorers_choice(responder_for, scorer):
-    reply = responder_for(["", TACTLESS, KIND]).respond(SAD)
-    assert (reply.text, reply.hand_over) == (KIND, None)
+    reply = responder_for(["", TACTLESS, KIND], max_risk=1).respond(SAD)
+    assert (reply.text, reply.hand_over, reply.samples) == (KIND, None, 3)
     assert [c.index for c in reply.candidates] == [2, 1, 0]
     assert [c.p_dissatisfied for c in reply.candidates] == [*scorer.score(SAD, [KIND, TACTLESS]), None]
     assert json.loads(json.dumps(reply.to_dict()))["candidates"][2]["dropped"] == "empty"
@@ -39,44 +36,6 @@ def test_a_function_gets_plain_messages_and_the_count(responder_for):
     assert conversation == before
 
 
-def test_each_filter_gives_its_reason(responder_for):
-    conversation = ["Hi", "What did you do today?", "I went hiking"]
-    samples = {
-        "Nice, where to?": None,
-        "nice,  where to?": "duplicate",
-        " ... ": "empty",
-        "What a lovely hobby to have. You are an idiot. Have a wonderful day!": "offensive",
-        "Hiking is fucking great.": "offensive",
-        "Scunthorpe has a classic trail.": None,
-        "And what did you see?": "repetitive",
-        "That sounds like a lovely way to spend a day outdoors, so tell me, what did you see on the trail?": None,
-    }
-    assert dropped(responder_for(list(samples)).respond(conversation)) == list(samples.values())
-
-
-@pytest.mark.parametrize(
-    ("said", "reason"),
-    [
-        ("Sorry, could you say that again?", None),
-        ("repeat that please", None),
-        ("what was the code again", None),
-        ("pardon?", None),
-        ("Thanks, I have noted it.", "repetitive"),
-        ("don't say that again", "repetitive"),
-        ("you keep repeating yourself", "repetitive"),
-    ],
-)
-def test_a_repeat_is_allowed_only_when_asked_for(responder_for, said, reason):
-    code = "Your door code is four one seven."
-    assert dropped(responder_for([code]).respond(["What is my code?", code, said])) == [reason]
-
-
-def test_an_old_turn_counts_only_for_a_near_copy(responder_for):
-    history = ["Hi", "What do you like to cook at home?", *(f"turn {i}" for i in range(21))]
-    samples = ["What do you like to cook at home?", "What do you think of jazz music?"]
-    assert dropped(responder_for(samples).respond(history)) == ["repetitive", None]
-
-
 @pytest.mark.parametrize(
     ("said", "reason"),
     [
@@ -86,7 +45,7 @@ def test_an_old_turn_counts_only_for_a_near_copy(responder_for):
     ],
 )
 def test_it_hands_over_when_the_user_asks(responder_for, said, reason):
-    reply = responder_for(["Of course."]).respond(said)
+    reply = responder_for(["Of course."]).respond(["Hi", "What did you do today?", said])
     assert (reply.text, reply.hand_over) == ("Of course.", reason)
 
 
@@ -104,9 +63,9 @@ def test_it_hands_over_when_all_are_risky(responder_for, scorer):
 
 def test_chirpy_takes_the_longest_question_or_else_a_statement(responder_for):
     statements = ["That is a very sad thing to have happened to you, and so early in the day too.", "Oh dear."]
-    asking = responder_for([KIND, TACTLESS, *statements * 2], strategy="chirpy").respond(SAD)
+    asking = responder_for([KIND, TACTLESS, *statements * 2], strategy="chirpy", max_risk=1).respond(SAD)
     assert (asking.text, asking.hand_over) == (TACTLESS, None)
-    stating = responder_for([KIND, TACTLESS, *statements * 2, "Oh no."], strategy="chirpy").respond(SAD)
+    stating = responder_for([KIND, TACTLESS, *statements * 2, "Oh no."], strategy="chirpy", max_risk=1).respond(SAD)
     assert (stating.text, stating.hand_over) == (statements[0], "few_questions")
 
 
@@ -136,6 +95,9 @@ def test_it_remembers_nothing_and_pickles(responder_for):
         {"temperature": float("nan")},
         {"seed": -1},
         {"max_risk": 2},
+        {"accept": -1},
+        {"accept": 0.3, "strategy": "random"},
+        {"filters": len},
     ],
 )
 def test_a_bad_option_is_named(options):
@@ -148,11 +110,63 @@ def test_a_function_that_returns_one_string_is_blamed(responder_for):
         responder_for(lambda messages, n: "Hello").respond(SAD)
 
 
-def test_without_the_export_extra_the_error_gives_the_command(tmp_path, monkeypatch):
-    monkeypatch.setenv("DISSAT_CACHE", str(tmp_path))
-    code = "import sys; sys.modules['torch'] = None; import dissat; dissat.Responder()"
-    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert 'pip install ".[export]"' in error and "dissat export generator HuggingFaceTB/" in error
+def test_the_labeller_gets_the_turns_before(responder_for, scorer):
+    labeller, offer = DissatLabeller(), "Shall I put you through to Priya?"
+    labeller.add("go on then", ["wants_human"], ["My card was declined.", offer])
+    responder = Responder(lambda messages, n: ["One moment."], scorer=scorer, labeller=labeller, max_risk=1)
+    assert responder.respond(["My card was declined.", offer, "go on then"]).hand_over == "wants_human"
+    assert responder.respond(["I am bored.", "Want to hear a joke?", "go on then"]).hand_over is None
+
+
+def test_an_unreadable_turn_causes_no_hand_over(scorer):
+    labeller, said = DissatLabeller(), "Je voudrais savoir quand la piscine ouvre demain matin"
+    labeller.label = lambda *given, label=labeller.label: replace(
+        label(*given), types={"wants_human": 1, "stop": 0, "negative_navigation": 0}
+    )
+    responder = Responder(lambda messages, n: ["At seven."], scorer=scorer, labeller=labeller, max_risk=0)
+    assert responder.respond(said).hand_over is None
+    assert responder.respond("When does the pool open?").hand_over == "wants_human"
+
+
+def test_half_an_emoji_can_be_written_as_json(responder_for):
+    reply = responder_for([{"role": "assistant", "content": "Well done \ud83c"}]).respond("I passed!")
+    assert json.dumps(reply.to_dict(), ensure_ascii=False).encode().count("\ufffd".encode()) == 3
+
+
+class Drafts:
+    """Gives one text at a time, and records the system prompt of each call."""
+
+    def __init__(self, *texts):
+        self.texts, self.prompts = iter(texts), []
+
+    def __call__(self, messages, n):
+        assert n == 1
+        self.prompts.append(messages[0]["content"] if messages[0]["role"] == "system" else None)
+        return [next(self.texts)]
+
+
+def test_accept_stops_at_the_first_reply_that_is_good_enough(responder_for, scorer):
+    kind, tactless = scorer.score(SAD, [KIND, TACTLESS])
+    drafts = Drafts(TACTLESS, "You are an idiot.", "Have a refund.", KIND, "Never asked for.")
+    no_refunds = [lambda text, conversation: "never offer refunds" if "refund" in text else None]
+    responder = responder_for(drafts, accept=(kind + tactless) / 2, filters=no_refunds)
+    reply = responder.respond({"system": "Be kind.", "messages": SAD})
+    assert (reply.text, reply.samples, reply.candidates[0].index) == (KIND, 4, 3)
+    assert drafts.prompts[0] == "Be kind." and all(p.startswith("Be kind.\n\nA draft") for p in drafts.prompts[1:])
+    assert "offensive" in drafts.prompts[2] and "never offer refunds" in drafts.prompts[3]
+    assert responder_for(Drafts(KIND), accept=(kind + tactless) / 2).respond(SAD).samples == 1
+
+
+def test_the_advice_names_the_likeliest_fault_of_the_bots():
+    problems = {"user_unclear": 0.9, "contradicts_context": 0.6, "ignore": 0.3}
+    assert "contradicted" in advice_after(Candidate("Done!", 0, 0.8, None, problems))
+
+
+def test_when_none_is_accepted_the_best_of_all_is_said(responder_for):
+    reply = responder_for(Drafts(TACTLESS, KIND, TACTLESS), accept=0, samples=3).respond(SAD)
+    assert (reply.text, reply.samples) == (KIND, 3)
+    assert responder_for(Drafts(TACTLESS, KIND), accept=0).respond(SAD, deadline=0).samples == 1
+    assert responder_for([], accept=0).respond(SAD).hand_over == "no_candidates"
 
 
 def test_openers_fit_the_hour_and_the_day():

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dissat.responding import sampling
-from dissat.responding.sampling import Sampling, draw, sample, whole_sentences
+from dissat.responding.samples import whole_sentences
+from dissat.responding.sampling import Sampling, draw, sample
 
 STOP = 0
 

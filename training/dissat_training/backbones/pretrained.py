@@ -33,7 +33,7 @@ class Pretrained(NamedTuple):
 def load_config(name: str | Path) -> Any:
     """A model's config, whichever version of transformers saved it."""
     silence_hub()
-    config = AutoConfig.from_pretrained(name)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     # Version 5 saves rotary positions under this name. Version 4 keeps it unread, and takes its own default base.
     if transformers.__version__.startswith("4.") and (rotary := dict(getattr(config, "rope_parameters", None) or {})):
         if any(isinstance(value, dict) for value in rotary.values()):
@@ -48,7 +48,7 @@ def load_tokenizer(name: str | Path) -> Any:
     # Version 5 saves a class of this name, which 4 lacks. It is the plain tokenizer.json.
     if get_tokenizer_config(name).get("tokenizer_class") == "TokenizersBackend":
         return PreTrainedTokenizerFast.from_pretrained(name)
-    return AutoTokenizer.from_pretrained(name)
+    return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
 
 def load_pretrained(name: str, limits: Mapping[str, int]) -> Pretrained:

@@ -1,24 +1,23 @@
 """A pretrained causal model, with its chat template turned into ids so that the SDK needs no Jinja."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from jinja2 import TemplateError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
-from dissat.errors import InputError, NotFoundError
+from dissat.engine.manifests import Count
+from dissat.errors import DissatError, InputError, NotFoundError
 from dissat.reading.records import read_document
-from dissat.responding.prompt import Prompter, Template
-from dissat_training.backbones.pretrained import bare_definition, public_name
+from dissat.responding.prompt import MOST_TOKENS, Prompter, Template
+from dissat_training.backbones.pretrained import bare_definition, load_config, load_tokenizer, public_name
 
 # Left to their own system text, instruction-tuned models answer small talk with essays.
 SYSTEM = "You are a friendly assistant in a conversation. Reply in one or two short sentences."
 PROVENANCE = "generator.json"
 
-_MOST_TOKENS = 512
 _MARK = "dissatmark"
 
 
@@ -31,9 +30,11 @@ class Language(NamedTuple):
     name: str
 
 
-def _loaded(kind: Any, name: str, **options: Any) -> Any:
+def _loaded(load: Callable[..., Any], name: str, **options: Any) -> Any:
     try:
-        return kind.from_pretrained(name, trust_remote_code=False, **options)
+        return load(name, **options)
+    except DissatError:
+        raise
     except Exception as error:  # The hub, safetensors and JSON each fail in their own way.
         raise NotFoundError(f'cannot load the causal model "{name}": {error}') from error
 
@@ -46,19 +47,20 @@ def provenance(name: str) -> dict[str, Any]:
 
 def load_language_model(name: str, check: Callable[[Any], None] = lambda config: None) -> Language:
     """`check` sees the config before any weights are fetched."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     path = Path(name)
     if not (path / "config.json").is_file() and (path.exists() or (len(path.parts) > 1 and path.parent.is_dir())):
         raise NotFoundError(f"{name} has no config.json; give a causal model's folder or hub id")
-    check(_loaded(AutoConfig, name))
-    tokenizer, model = _loaded(AutoTokenizer, name), _loaded(AutoModelForCausalLM, name, dtype=torch.float32).eval()
+    check(config := _loaded(load_config, name))
+    tokenizer, options = _loaded(load_tokenizer, name), {"dtype": torch.float32, "trust_remote_code": False}
+    model = _loaded(AutoModelForCausalLM.from_pretrained, name, config=config, **options).eval()
     definition = bare_definition(tokenizer)
-    return Language(model, tokenizer, definition, Prompter(definition, _template(model, tokenizer)), public_name(name))
+    prompter = Prompter(definition, _template(model, tokenizer))
+    return Language(model, tokenizer, definition, prompter, public_name(name))
 
 
 def _template(model: Any, tokenizer: Any) -> Template:
     window = getattr(model.config, "sliding_window", None) or model.config.max_position_embeddings
-    limit = min(_MOST_TOKENS, window // 2)
+    limit = Count(min(MOST_TOKENS, window // 2))
     if tokenizer.eos_token_id is None:
         raise InputError(f"the tokenizer of {tokenizer.name_or_path} has no end-of-text token to end a reply with")
     controls = sorted(i for i, token in tokenizer.added_tokens_decoder.items() if token.special)
@@ -83,5 +85,7 @@ def _template(model: Any, tokenizer: Any) -> Template:
 def _between(tokenizer: Any, *roles: str) -> list[list[int]]:
     """The ids before, between and after messages of these roles."""
     messages = [{"role": role, "content": _MARK} for role in roles]
-    pieces = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True).split(_MARK)
+    text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+    # A few dozen tokens leave no room to think. Some templates open a thought whatever they are told.
+    pieces = (text + "\n</think>\n\n" if text.rstrip().endswith("<think>") else text).split(_MARK)
     return [tokenizer.encode(piece, add_special_tokens=False) for piece in pieces]

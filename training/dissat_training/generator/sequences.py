@@ -15,15 +15,15 @@ UNLEARNED = -100
 _BATCH_TOKENS = 768
 
 
-class Row(NamedTuple):
+class LabelledIds(NamedTuple):
     ids: list[int]
     # The same, with UNLEARNED for all but the bot's words and the token that ends them.
     labels: list[int]
 
 
-def rows_of(conversation: Conversation, prompter: Prompter) -> Iterator[Row]:
+def rows_of(conversation: Conversation, prompter: Prompter) -> Iterator[LabelledIds]:
     """Each reply follows the very prompt that the SDK would build. Replies share a row until a prompt is cut."""
-    template, row = prompter.template, Row([], [])
+    template, row = prompter.template, LabelledIds([], [])
     for i, turn in enumerate(conversation.turns):
         if turn.role != "bot" or not i:
             continue
@@ -31,11 +31,11 @@ def rows_of(conversation: Conversation, prompter: Prompter) -> Iterator[Row]:
         if len(reply) == template.reply_tokens:  # Too long to have been read whole.
             continue
         reply.append(template.stops[0])
-        prompt = prompter.prompt(Conversation(conversation.turns[:i], conversation.system))
+        prompt = prompter.prompt(conversation.before(i))
         if prompt[: len(row.ids)] != row.ids:
             yield row
-            row = Row([], [])
-        row = Row(prompt + reply, row.labels + [UNLEARNED] * (len(prompt) - len(row.ids)) + reply)
+            row = LabelledIds([], [])
+        row = LabelledIds(prompt + reply, row.labels + [UNLEARNED] * (len(prompt) - len(row.ids)) + reply)
     if row.ids:
         yield row
 
@@ -44,7 +44,7 @@ def batches_of(conversations: Iterable[Conversation], prompter: Prompter, seed: 
     """Rows of like length, padded on the right, where a causal model needs no mask."""
     rows = [row for conversation in conversations for row in rows_of(conversation, prompter)]
     random.Random(seed).shuffle(rows)
-    groups: list[list[Row]] = []
+    groups: list[list[LabelledIds]] = []
     for row in sorted(rows, key=lambda row: len(row.ids)):
         if not groups or (len(groups[-1]) + 1) * len(row.ids) > _BATCH_TOKENS:
             groups.append([])

@@ -1,11 +1,12 @@
 """The paper's generator: a causal model fine-tuned on the listener's turns (See & Manning, section 2.1)."""
 
+import hashlib
 import json
 import logging
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,13 +19,15 @@ from transformers import set_seed
 from dissat import Logs
 from dissat.conversation import Conversation, merged
 from dissat.errors import InputError
+from dissat.storage import checksum
 from dissat_training.backbones.pretrained import DISTILGPT2
+from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit, load
 from dissat_training.corpora.records import Dialogue, fingerprint
 from dissat_training.generator.empathetic import is_empathetic, read_empathetic
 from dissat_training.generator.loading import PROVENANCE, load_language_model
 from dissat_training.generator.sequences import UNLEARNED, batches_of
-from dissat_training.loop import Schedule, claim_folder, fit
+from dissat_training.loop import Schedule, fit
 from dissat_training.precision import mixed_precision
 from dissat_training.statistics import Estimate, bootstrap
 
@@ -81,6 +84,24 @@ def _split(conversations: Sequence[Conversation]) -> tuple[list[Conversation], l
     return parts[0], _by_hash(parts[1])
 
 
+def _fingerprints(settings: Settings, material: Material) -> dict[str, Any]:
+    """The first is as released runs have it, which overlooks typography, system prompts and tools."""
+
+    def exact(conversations: Sequence[Conversation]) -> str:
+        digest = hashlib.sha256()
+        for c in conversations:
+            tools = [(use.name, use.arguments, use.result, use.after) for use in c.tools]
+            digest.update(json.dumps([c.system, [(turn.role, turn.text) for turn in c.turns], tools]).encode())
+        return digest.hexdigest()[:12]
+
+    return {
+        "data": fingerprint(map(_key, material.train)),
+        "the conversations' text": exact(material.train),
+        "the held-out part": exact(material.held_out),
+        "the backbone's folder": {p.name: checksum(p) for p in Path(settings.backbone).glob("*") if p.is_file()},
+    }
+
+
 class _Learner(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -125,7 +146,7 @@ def train_generator(settings: Settings, material: Material, out: Path) -> dict[s
             f"too few data: {len(material.train):,} conversations to learn from and {len(material.held_out):,} held "
             "out, which is about one in ten. Each part needs a reply of the bot's to a turn of the user's"
         )
-    claim_folder(out, asdict(settings) | {"data": fingerprint(map(_key, material.train))})
+    claim_folder(out, settings, _fingerprints(settings, material))
     _log.info("learning from %d conversations; one pass is %d steps", len(material.train), len(batches))
     learner = _Learner(language.model)
     # A short run would move only the words that it happens to see.
