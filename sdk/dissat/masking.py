@@ -21,10 +21,14 @@ _KEY = re.compile(
     r"(?:[sr]k[-_]|pk_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|gsk_|xai-|pplx-|npm_|pypi-|r8_"
     r"|whsec_|shp(?:at|ss)_|lsv2_|dop_v1_|GOCSPX-)(?=[\w-]{0,80}[0-9A-Z]|(?:[a-z]{2,5}[-_])?[a-z]{20})[\w-]{12,}+"
     r"|(?:AKIA|ASIA)[0-9A-Z]{16}\b|AIza[\w-]{30,}+|(?:ya29|SG)\.[\w-]{16,}+(?:\.[\w-]++)?"
-    r"|eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*+))",
+    r"|eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*+|(?:bot)?\d{8,10}:AA[\w-]{30,}+"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]++|(?<=discord\.com/api/webhooks/)[\w/-]++))",
     re.ASCII,
 )
-_IS = r"""["'`*]{0,2}(?: ?(?:=>|[:=]{1,2})|(?: (?:for|of|on)(?: [\w.\[\]]{1,30}+){1,4}?)? (?:is|was|to):?|['\u2019]s)"""
+_IS = (
+    r"""["'`*]{0,2}(?: ?(?:=>|[:=]{1,2}(?:\*\*(?= ))?)"""
+    r"|(?: (?:for|of|on)(?: [\w.\[\]]{1,30}+){1,4}?)? (?:is|was|to):?|['\u2019]s)"
+)
 _STATED_KEY = re.compile(
     r"(?P<kept>(?:(?<![a-z])(?:(?:api|access|secret|private|auth|account|licen[cs]e)[ _-]?(?:key|token)|token)"
     rf"(?:{_IS})?|(?:(?:\bmy |[_?&])key|secret){_IS}|\bbearer|\bauthorization: ?basic)\s{{0,4}}+(?<![a-z])[\"'`]?)"
@@ -32,8 +36,9 @@ _STATED_KEY = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _IN_URL = re.compile(r"(?P<kept>://[^\s/:@]{0,128}+:)[^\s/@]{1,256}+(?=@)")
+_IN_COMMAND = re.compile(r"""(?P<kept>\bcurl [^\n]{0,200}?(?<= )(?:-u|--user) ["']?[^\s:]{0,128}+:)[^\s"']{1,256}+""")
 _PASSWORD = re.compile(
-    r"(?P<kept>(?:pass(?:word|wd|code|phrase)|(?<![a-z])(?:pwd|pw|(?<!boarding )pass(?= ?[:=])))"
+    r"(?P<kept>(?:pass(?:word|wd|code|phrase)|(?<![a-z])(?:pwd|pw|(?<!boarding )pass(?= ?[:=]| is \S{0,64}\d)))"
     rf"(?:(?P<stated>{_IS})[ \t]{{0,4}}+(?:(?:now|still|just|actually) )?| ))"
     r"""(?P<value>"[^"\n]{1,128}"|'[^'\n]{1,128}'(?!\w)|\u201c[^\u201d\n]{1,128}\u201d|\S{1,256})""",
     re.IGNORECASE,
@@ -42,6 +47,10 @@ _PASSWORD = re.compile(
 _NEAR_PASSWORD = re.compile(
     r"(?P<kept>passwords?[,:]?(?:\s{1,4}+(?:[a-z',]{1,12}+|-)(?=\s)){0,4}\s{1,4}+)"
     r"(?=\S{0,64}\d)(?=\S{0,64}[a-z])(?!https?:|\d+-)[^\s\[\]]{5,63}[^\s\[\].,;?)]",
+    re.IGNORECASE,
+)
+_NAMED_A_PASSWORD = re.compile(
+    r"(?P<kept>)(?<!\S)(?=\S{0,64}\d)[^\s\[\]]{5,64}+(?= (?:is|was|as) (?:my|the|our) (?:new |old )?password)",
     re.IGNORECASE,
 )
 _CODE = re.compile(
@@ -53,16 +62,18 @@ _SAID_OF_ONE = """a about all already also always an and at bad be being broken 
 empty blank fine for forgotten get gone good in incorrect invalid is it log login long lost me missing much my never no
 none not now null ok okay old on one only really reset right safe same secure set short sign so something still strong
 supposed that the this to too true false unknown use useless valid very visible way weak what with work wrong you your
-access again just new because if or sent shown there here i must should can cannot"""
+access again just new because if or sent shown there here i must should can cannot case-sensitive"""
 _NO_PASSWORD = re.compile(
     rf"(?i:{'|'.join(_SAID_OF_ONE.split())})|[a-z]+(?:ed|ing|ly|n't)|[A-Z]+(?:ED|ING)|\W*|\[\w+\]\S*"
+    r"|(?:[a-z_]+\.)*(?:input|getpass|getenv|get|environ)[(\[].*"
 )
 
 _GAP = r"[ \u00a0\u202f.\u2010-\u2015-]"
 _CARD = re.compile(
-    rf"(?:(?<![\dA-Za-z_+/-])|(?<=card))(?<!\d[.,])(?:\d{{4}}(?P<gap>{_GAP}{{1,3}}|, ?|[_/\n])"
+    rf"(?:(?<![\dA-Za-z_+/-])|(?<=card)|(?<=visa))(?<!\d[.,])(?:\d{{4}}(?P<gap>{_GAP}{{1,3}}|, ?|[_/\n])"
     r"(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3}\b)?|\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{1,3})"
-    r"|\d{13,19}|\d(?: ?\d){12,18})(?![\dA-Za-z_]|[.-]\d{5}|-[A-Za-z])"
+    r"|\d{13,19}"
+    r"|\d(?!\d{0,8} \d{4} \d{4} \d{4} \d{4}\b)(?: ?\d){12,18})(?![\dA-Za-z_]|[.-]\d{5}|-[A-Za-z])"
 )
 _NUMBER = re.compile(
     rf"(?<![\dA-Za-z_+/#-])(?<!\d[.,:])\(?\+?\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6,16}}(?![\dA-Za-wyz_]|-\w|:\d)"
@@ -79,8 +90,8 @@ _LINKS = (
 )
 _AS_CARD = re.compile(rf"\b(?:card|visa|mastercard|amex|cc){_LINKS}", re.IGNORECASE)
 _AS_PHONE = re.compile(
-    r"\b(?:(?:tele|cell)?phone|tel|mobile|cell|landline|fax|whatsapp|sms|call(?:ed|back)?|text|ring|dial|reach(?:ed)?"
-    rf"|contact|(?:my|our|his|her|new|home|work) number){_LINKS}",
+    r"(?<![a-z])(?:(?:tele|cell)?phone(?:_?n(?:umber|o))?|tel|mobile|cell|landline|fax|whatsapp|sms|text|ring|dial"
+    rf"|(?<!the )call(?:ed|back)?|reach(?:ed)?|contact|(?:my|our|his|her|new|home|work) number){_LINKS}",
     re.IGNORECASE,
 )
 _AS_ID = re.compile(
@@ -89,6 +100,8 @@ _AS_ID = re.compile(
     re.IGNORECASE,
 )
 _NAMED_AFTER = re.compile(r",? (?:is|that's) my (?:new )?(?:phone|mobile|cell|number)", re.IGNORECASE)
+_OTHER_PHONE = re.compile(r"(?P<kept>\[phone\] or (?:on |at )?)\d{7,15}\b(?![.:/-]\d)")
+_COORDINATE = re.compile(r"\+\d{1,3}\.\d{4,8}")
 _LOOK_BACK = 60
 
 
@@ -105,9 +118,11 @@ def masked(text: str) -> str:
     # Most turns hold none of these, and a search for a plain string is far quicker than a pattern's.
     for signs, pattern, name in (
         (("://",), _IN_URL, "password"),
-        (("-", "_", "akia", "asia", "aiza", "ya29", "sg.", "eyj"), _KEY, "key"),
+        (("curl",), _IN_COMMAND, "password"),
+        (("-", "_", "akia", "asia", "aiza", "ya29", "sg.", "eyj", ":aa", "hooks"), _KEY, "key"),
         (("key", "token", "secret", "bearer", "basic"), _STATED_KEY, "key"),
         (("pin", "cv", "otp", "code"), _CODE, "password"),
+        ((" password",), _NAMED_A_PASSWORD, "password"),
     ):
         if any(sign in lower for sign in signs):
             text = pattern.sub(rf"\g<kept>[{name}]", text)
@@ -117,7 +132,10 @@ def masked(text: str) -> str:
         text = _EMAIL.sub(r"\g<kept>[email]", text)
     if " dot " in lower:
         text = _SPOKEN_EMAIL.sub("[email]", text)
-    return _NUMBER.sub(_phone, _CARD.sub(_card, text)) if re.search(r"\d", text) else text
+    if not re.search(r"\d", text):
+        return text
+    text = _NUMBER.sub(_phone, _CARD.sub(_card, text))
+    return _OTHER_PHONE.sub(r"\g<kept>[phone]", text) if "[phone] or " in text else text
 
 
 def _password(match: re.Match[str]) -> str:
@@ -159,7 +177,7 @@ def _phone(match: re.Match[str]) -> str:
         return date[0] + _NUMBER.sub(_phone, match[0][date.end() :])
     if _introduced(_AS_PHONE, match) or _NAMED_AFTER.match(match.string, match.end()):
         return "[phone]"
-    if _introduced(_AS_ID, match):
+    if _introduced(_AS_ID, match) or _COORDINATE.fullmatch(match[0]):
         return match[0]
     # Another number may follow it, or a bracket stand before it.
     opened = match[0].startswith("(") and ")" not in match[0]

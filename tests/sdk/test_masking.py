@@ -14,6 +14,7 @@ SECRETS = {
         "card number: <1234567890123456>", "<4111 1111 1111 1112>", "<4111 1111 1111 1111> 12/28",
         "<4 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1>", "<5500\u00a00000\u00a00000\u00a00004>", "<4111.1111.1111.1111>",
         "order 48213 on <378282246310005>", "(<4111, 1111, 1111, 1111>)", "卡号<4111111111111111>谢谢",
+        "for order 12 <4111 1111 1111 1111>", "visa<4111111111111111>",
     ],
     "email": [
         "I'm <ann.o'neil+shop@mail.example.co.uk>.", "'<josé@example.com>'", "https://x.test/?to=<ann%40example.com>&a=1",
@@ -24,13 +25,15 @@ SECRETS = {
         f"Authorization: Bearer <{BODY}>", f'{{"api_key": "<{BODY}>"}}', f"my API key is <{BODY}>.",
         f"<eyJ{BODY}.{BODY}.{BODY}>", f"AWS_SECRET_ACCESS_KEY=<{BODY}/x+y>", f"https://x.test/?key=<{BODY}>&q=1",
         f"<-----BEGIN RSA PRIVATE KEY-----\n{BODY}\n-----END RSA PRIVATE KEY-----> is it",
+        f"https://hooks.slack.com/services/<T0/B0/{BODY}> fails", f"<123456789:AA{BODY}{BODY}>",
     ],
     "password": [
         "my password is <hunter2>", "My password is <swordfish>, and it fails", "password: <Tr0ub4dor&3>",
         "the password for my account is <Sunny!day>.", 'my passphrase is <"correct horse battery">', "pwd=<abc123>",
         "I changed my password to <Winter2026>", "user ann password <hunter22>", "my PIN is <4821>", "cvv <123>",
         "postgres://ann:<s3cret>@localhost/db", "DB_PASSWORD=<letmein>", "my new password will be <Tiger#55>",
-        "the password you sent, <Xk92!pq>, fails", "Password\n<hunter2>",
+        "the password you sent, <Xk92!pq>, fails", "Password\n<hunter2>", "**Password:** <swordfish>",
+        "my pass is <Winter2026>", "I used <Kite#42> as my password", "curl -s -u ann:<s3cret> https://x.test",
     ],
     "phone": [
         "<(555) 010-0199>", "<555-010-0199>", "<555.010.0199>", "<+44 20 7946 0958>", "<+15550100199>.",
@@ -38,6 +41,7 @@ SECRETS = {
         "my number is <07700900123>", "order 48213977, phone number is <5550100199>", "(<555-010-0199>)",
         "<555-010-0199> 24 hours a day", "on 2026-03-01 <555-010-0199>", "<+1 (555) 010-0199>", "<555-010-0199>x12",
         "my phone number has changed to <5550100199>", "<5550100199> is my number", "call me tomorrow on <5550100199>",
+        '{"phone_number": "<5550100199>"}', '{"user_phone": "<5550100199>"}', "it is [phone] or <5550100199>",
     ],
 }  # fmt: skip
 HARMLESS = [
@@ -50,7 +54,8 @@ HARMLESS = [
     "sk-learn is a library", "the key is to wait", "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
     "2023 2024 2025 2026", "max_tokens=4096", "1Z999AA10123456784", "9400 1000 0000 0000 0000 00",
     "boarding pass: 12A", "0001-2345-6789", "git@github.com:a/b.git", "look at this dot product", "secret santa2026",
-    "Password: must have 8 characters", "password reset at https://x.test/2fa",
+    "Password: must have 8 characters", "password reset at https://x.test/2fa", "the password is case-sensitive",
+    "+37.774929, -122.419416", "password = input()", "the call 12345678 dropped", "my pass is valid",
 ]  # fmt: skip
 
 
@@ -86,6 +91,7 @@ def test_masking_twice_is_as_once(parts):
         "password a ",
         "password1",
         "token=",
+        "curl ",
         "a dot ",
         "://a:",
         "-----BEGIN PRIVATE KEY-----",
