@@ -17,7 +17,7 @@ from dissat.errors import DissatError, InputError, NotFoundError, WriteError, Wr
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _LOCK_SECONDS = 60
-_FIRST_LINE_CHARACTERS = 1 << 20
+_FIRST_LINE_BYTES = 1 << 20
 _OTHER_CACHE = "; set DISSAT_CACHE to a folder that can be written"
 
 
@@ -38,12 +38,12 @@ def checksum(path: Path) -> str:
 def check_writable(target: Path, inputs: Iterable[Path | None]) -> None:
     """Before long work, refuse a file for results that could not be written, or whose loss would hurt.
 
-    That is a label set, an `ab` file, one of the `inputs`, or a file already in one of them that is a folder.
+    That is a label set, an `ab` file, a part of a bundle, one of the `inputs`, or a file already in one of them that is a folder.
     """
     _check_file(target)
     if any(_is_among(target.resolve(), path) for path in inputs if path):
         raise InputError(f"{target} is one of the inputs; write the results elsewhere")
-    if target.exists() and (kind := _peoples_work(target)):
+    if target.exists() and (kind := _worth_keeping(target.resolve())):
         raise InputError(f"{target} is {kind}, which this would replace; write the results elsewhere")
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -60,12 +60,17 @@ def _is_among(target: Path, source: Path) -> bool:
     return False
 
 
-def _peoples_work(path: Path) -> str | None:
-    """Each kind is known by its first line, which a label set that was written by hand may lack."""
+def _worth_keeping(path: Path) -> str | None:
+    """A label set or an `ab` file is known by its first line, which one that was written by hand may lack."""
+    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
+        manifest = json.loads(path.with_name("manifest.json").read_bytes())
+        if "format_version" in manifest and path.name in ("manifest.json", *manifest["files"]):
+            return "a part of a model's bundle"
     with suppress(OSError, ValueError, RecursionError, EOFError):
         opener: Any = gzip.open if path.suffix == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            first = json.loads(file.read(_FIRST_LINE_CHARACTERS).lstrip().partition("\n")[0])
+        with opener(path, "rb") as file:
+            head = file.read(_FIRST_LINE_BYTES)
+        first = json.loads(head.decode(json.detect_encoding(head), "replace").lstrip().partition("\n")[0])
         if not isinstance(first, dict):
             return None
         if {"format_version", "strategies"} <= first.keys():
