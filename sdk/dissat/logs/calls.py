@@ -8,11 +8,14 @@ from dissat.logs.cells import decoded
 from dissat.reading.containers import holds_messages
 from dissat.reading.objects import field, first, listed
 
-_REQUESTS = ("request", "request_body", "body", "inputs", "input", "prompt")
+REQUESTS = ("request", "request_body", "requestBody", "body", "payload", "inputs", "input", "prompt")
 _RESPONSES = (
     "response", "response_body", "outputs", "output", "completion", "reply", "answer", "bot_response",
     "assistant_response", "bot_reply", "bot_message", "assistant_message", "response_text", "output_text",
+    "responseBody", "ai_response", "llm_response", "model_response", "llm_output", "model_output",
 )  # fmt: skip
+# A log of HTTP, a line of OpenAI's Batch and Bedrock's invocation log put a body beside its status and its sizes.
+_BODIES = ("body", "inputBodyJson", "outputBodyJson")
 _LANGFUSE_TYPES = (
     "GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL",
 )  # fmt: skip
@@ -55,15 +58,38 @@ def calls_in(record: Mapping[str, Any]) -> list[Call] | None:
 def _request_and_response(record: Mapping[str, Any]) -> list[Call] | None:
     if "role" in record:
         return None
-    response = record if "choices" in record else first(record, _RESPONSES)
-    sent = next((value for name in _REQUESTS if _is_request(value := record.get(name))), None)
+    response = _response(record)
+    sent = next((value for name in REQUESTS if _is_request(value := _body(record.get(name)))), None)
     if isinstance(sent, Mapping):
         return [Call("a call a record", sent, response, {**sent, **record})]
     is_answered = response is not None or any(name in record for name in _RESPONSES)
-    follows = "previous_response_id" in record or field(response, "object") == "response"
+    follows = "previous_response_id" in record or field(response, "object") == "response" or is_held(record)
     if (holds_messages(record) and is_answered) or (follows and "input" in record):
         return [Call("a call a record", record, response, record)]
     return [Call("a call a record", sent, response, record)] if sent is not None and is_answered else None
+
+
+def _body(value: Any) -> Any:
+    inner = decoded(first(value, _BODIES)) if isinstance(value, Mapping) else None
+    return inner if isinstance(inner, Mapping | list) else value
+
+
+def _response(record: Mapping[str, Any]) -> Any:
+    """Under a usual name, or else known by its own marks."""
+    if "choices" in record:
+        return {"id": record.get("id"), "choices": record["choices"]}
+    if (named := first(record, _RESPONSES)) is not None:
+        return _body(decoded(named))
+    return next((value for value in record.values() if isinstance(value, dict) and _is_response(value)), None)
+
+
+def _is_response(value: Mapping[str, Any]) -> bool:
+    return value.get("object") in ("chat.completion", "response") or {"stop_reason", "content"} <= value.keys()
+
+
+def is_held(request: Any) -> bool:
+    """Whether OpenAI holds the history, as it does for a request that names a conversation."""
+    return isinstance(request, Mapping) and {"model", "input"} <= request.keys() and bool(request.get("conversation"))
 
 
 def _is_request(value: Any) -> bool:

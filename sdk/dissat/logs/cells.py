@@ -8,11 +8,30 @@ from contextlib import suppress
 from typing import Any
 
 from dissat.errors import InputError, LimitError
+from dissat.reading.objects import first, keyed
 from dissat.reading.records import parse
 
 _OPENS_DATA = re.compile(r"""\s*(?:\[\s*){0,2}(?:\{\s*["']|(?<=\[)["'])""")
 _HOLDS_MESSAGES = re.compile(r"""["'](?:role|messages|choices)\\?["']\s*:""")
+_EVENTS = re.compile(r"(?:event: .*\n)?data: ?\{")
+_FIRST_CHUNKS = ("chat.completion.chunk", "message_start", "response.created")
 _LONGEST_REPR = 1 << 20
+
+
+def unquoted(cell: Any) -> Any:
+    """The text that a cell spells as a JSON string."""
+    if isinstance(cell, str) and cell.startswith('"'):
+        with suppress(InputError):
+            return parse(cell)
+    return cell
+
+
+def chunks_in(response: Any) -> list[Any]:
+    """Of a reply that was logged as it streamed: as server-sent events, or as the list of their data."""
+    if isinstance(response, str) and _EVENTS.match(response):
+        return [parse(data) for data in re.findall(r"^data: ?(\{.*)", response, re.MULTILINE)]
+    opening = response[0] if isinstance(response, list) and response else None
+    return response if first(keyed(opening), ("object", "type")) in _FIRST_CHUNKS else []
 
 
 def decoded(cell: Any) -> Any:
@@ -20,8 +39,7 @@ def decoded(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     if cell.startswith(('"{\\"', '"[{\\"')):  # Encoded twice.
-        with suppress(InputError):
-            cell = parse(cell)
+        cell = unquoted(cell)
     if not _OPENS_DATA.match(cell):
         return cell
     try:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -46,6 +47,7 @@ class Details(NamedTuple):
 
 
 NO_DETAILS = Details()
+_FIELDS = frozenset(Details._fields)
 
 
 def combined(parts: Iterable[Details]) -> Details:
@@ -62,8 +64,13 @@ def is_absent(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and value.strip().casefold() in _ABSENT)
 
 
-def _number(value: Any) -> float:
-    text = _THOUSANDS.sub("", str(value).strip().replace("\u2212", "-")[:100])
+def _number(written: str) -> float:
+    return _short_number(written.strip()[:100])
+
+
+@lru_cache(256)
+def _short_number(written: str) -> float:
+    text = _THOUSANDS.sub("", written.replace("\u2212", "-"))
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
         raise ValueError("is not a number")
     return number
@@ -94,8 +101,7 @@ def _problems(value: Any) -> tuple[str, ...] | None:
     return tuple(name for item in value if (name := str(item).strip(" \t\r\n[]'\"")) and plain(name) != "none")
 
 
-def _rating(value: Any) -> float:
-    text = str(value).strip()
+def _rating(text: str) -> float:
     if stars := text.count("★") + text.count("⭐") if not text.strip("★⭐☆\ufe0f") else 0:
         return stars
     return _number(found[1] if (found := _RATING.fullmatch(text)) else text)
@@ -119,11 +125,13 @@ def read_details(record: Mapping[str, Any], names: Mapping[str, str], habits: Ha
     """`names` gives the key in `record` of each field that it has."""
     found: dict[str, Any] = {}
     for field, name in names.items():
+        if field not in _FIELDS:
+            continue
         value = record.get(name)
         if field == "problems":
             found[field] = _problems(value)
-        elif field in Details._fields and not is_absent(value):
-            if field == "time" and not is_absent(date := record.get(names.get("date", ""))):
+        elif not is_absent(value):
+            if field == "time" and "date" in names and not is_absent(date := record.get(names["date"])):
                 value = _dated(str(value).strip(), str(date).strip())
             try:
                 found |= _read(field, name, value, habits)
@@ -149,8 +157,9 @@ def _read(field: str, name: str, value: Any, habits: Habits) -> dict[str, Any]:
         case "topic":
             return {field: text}
         case "rating":
-            is_thumb = not _NUMBER.fullmatch(text) and _thumbs(value)
-            return {"thumbs": _thumbs(value)} if is_thumb else {field: _rating(value)}
+            if _NUMBER.fullmatch(text):
+                return {field: _number(text)}
+            return {"thumbs": _thumbs(value)} if _thumbs(value) else {field: _rating(text)}
         case "thumbs" if plain(name) == "feedback":
             return _feedback(text, name, habits)
         case "thumbs":

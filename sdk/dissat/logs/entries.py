@@ -89,6 +89,15 @@ def check_length(count: int) -> None:
         )
 
 
+def _overall(own: Details, of_messages: Sequence[Details]) -> Details:
+    if of_messages:
+        shared = combined(of_messages)
+        ratings = [each.rating for each in of_messages if each.rating is not None]
+        rating = fmean(ratings) if ratings else None
+        own = combined((own, Details(shared.time, shared.topic, rating, returning_user=shared.returning_user)))
+    return own._replace(time=None) if own.time is not None and own.time < FIRST_DATED else own
+
+
 def logged(name: str, messages: Sequence[LoggedMessage], prompt: str | None, details: Details) -> LoggedConversation:
     conversation = assemble([(i, each.message) for i, each in enumerate(messages)], prompt)
     starts = [turn.place for turn in conversation.turns]
@@ -96,12 +105,7 @@ def logged(name: str, messages: Sequence[LoggedMessage], prompt: str | None, det
     of_turns = tuple(
         messages[a].details if b == a + 1 else combined(each.details for each in messages[a:b]) for a, b in spans
     )
-    shared = combined(each.details for each in messages)
-    ratings = [each.details.rating for each in messages if each.details.rating is not None]
-    rating = fmean(ratings) if ratings else None
-    overall = combined((details, Details(shared.time, shared.topic, rating, returning_user=shared.returning_user)))
-    if overall.time is not None and overall.time < FIRST_DATED:
-        overall = overall._replace(time=None)
+    overall = _overall(details, [each.details for each in messages if each.details is not NO_DETAILS])
     file = " + ".join(dict.fromkeys(each.file for each in messages))
     lines = tuple(messages[start].line for start in starts)
     return LoggedConversation(

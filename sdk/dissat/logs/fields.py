@@ -24,12 +24,16 @@ _NAMES = {
         "user human customer",
     ),
     "bot": (
-        "bottext botmessage botutterance botresponse botreply assistantmessage assistantresponse",
+        "bottext botmessage botutterance botresponse botreply assistantmessage assistantresponse "
+        "airesponse llmresponse modelresponse llmoutput modeloutput",
         "response reply answer completion output",
         "bot assistant",
         "agent ai chatbot",
     ),
-    "turn": ("turn turnid turnindex turnidx turnnumber turnno utteranceidx messageindex seq sequence position",),
+    "turn": (
+        "turn turnid turnindex turnidx turnnumber turnno utteranceidx messageindex seq sequence position "
+        "seqno seqnum sequencenumber sequenceno messagenumber messageno msgno msgindex messageorder ordinal",
+    ),
     "time": ("timestamp datetime createdat createtime created sentat starttime ts", "time", "date"),
     "date": ("date day",),
     "topic": ("topic",),
@@ -49,7 +53,8 @@ IdKind = Literal["conversation", "person", "record"]
 
 _SEPARATORS = re.compile(r"[\W_]+")
 _CONVERSATION_IDS = " ".join(_NAMES["conversation"][:2]).split()
-_PERSON = re.compile(r"(?:sender|user|customer|speaker|author|visitor|client|contact|member|account)(?:id|name)?|human")
+_WHO = "(?:sender|user|customer|speaker|author|visitor|client|contact|member|account)"
+_PERSON = re.compile(rf"{_WHO}(?:id|name)?|{_WHO}?(?:email|phone(?:number)?)|human")
 _ID_ENDING = re.compile(r"(?:[ _.-](?i:id|no|nr|number|ref|key)|[a-z]I[dD])$")
 _NO_CONVERSATIONS_ID = re.compile(r"message|msg|utterance|turn|request|response|event|segment|tool|parent|reply|agent|"
                                   r"bot|model|row|item|trace|span|run|intent|product|order|line|phone")  # fmt: skip
@@ -115,7 +120,9 @@ class Fields:
     def _choose_message_or_exchange(self, found: dict[str, list[str]]) -> None:
         chosen = not self.own.keys().isdisjoint({"user", "bot"} & found.keys())
         has_role = "role" in found and ("role" in self.own or plain(found["role"][0]) != "type" or "bot" not in found)
-        if "text" in found and not chosen and (has_role or "bot" not in found):
+        # Beside a message, "agent" is who served the user.
+        has_reply = "bot" in found and plain(found["bot"][0]) != "agent"
+        if "text" in found and not chosen and (has_role or not has_reply):
             found.pop("user", None)
             found.pop("bot", None)
             return

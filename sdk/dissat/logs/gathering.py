@@ -2,30 +2,24 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from sqlite3 import Connection
-from typing import Any
 
 from dissat.conversation import Conversation
 from dissat.errors import InputError
 from dissat.logs.details import NO_DETAILS
-from dissat.logs.entries import Entry, LeftOut, LoggedConversation, LoggedMessage, Row, Snapshot, logged
-from dissat.logs.formats import Options, check_columns
-from dissat.logs.habits import Habits
-from dissat.logs.holding import Held
-from dissat.logs.items import ItemReader
+from dissat.logs.entries import LeftOut, LoggedConversation, LoggedMessage, Row, Snapshot, logged
+from dissat.logs.formats import Options
+from dissat.logs.passes import Entries
 from dissat.logs.rows import Rows
 from dissat.logs.scratch import scratch
-from dissat.logs.shapes import RecordReader
 from dissat.logs.snapshots import Snapshots
 from dissat.logs.sources import IN_MEMORY, Source
 from dissat.logs.tally import BAD_RECORDS, NO_CONVERSATION, NO_TURN, FileTally, Tally
-from dissat.logs.transcripts import Speech
-from dissat.reading.records import check_text, located
+from dissat.reading.records import located
 
 _log = logging.getLogger(__name__)
-_TABLES = ("csv", "tsv", "parquet", *IN_MEMORY)
 
 
 def gathered(sources: Iterable[Source], options: Options, tally: Tally) -> Iterator[LoggedConversation]:
@@ -60,17 +54,16 @@ class _Gatherer:
         self._log = self._log if source.continues else source.name
         self._in_memory = source.format in IN_MEMORY
         self._tally.files.append(file_tally := FileTally(source.name, source.format))
-        for line, entry in _Entries(source, self._options, file_tally):
+        for line, entry in Entries(source, self._options, file_tally):
             place = self._place(source.name, line)
-            if isinstance(entry, Conversation):
+            if isinstance(entry, Row) and entry.messages:
+                self._rows.add(entry, place)
+            elif isinstance(entry, Conversation):
                 yield from self._counted(_as_logged(entry, source.name, line), [source.name], place)
             elif isinstance(entry, InputError):
                 self._skip(type(entry)(f"{place}: {entry}"), place)
-            elif isinstance(entry, LeftOut) or not entry.messages:
+            elif isinstance(entry, LeftOut | Row) or not entry.messages:
                 self._tally.leave_out(entry.what if isinstance(entry, LeftOut) else NO_TURN, place)
-            elif isinstance(entry, Row):
-                with located(place):
-                    self._rows.add(entry)
             elif entry.standing == "call":
                 self._calls.add(entry, self._log)
             elif entry.standing == "finished" and not self._open.waiting:
@@ -136,68 +129,3 @@ def _as_logged(given: Conversation, name: str, place: int) -> LoggedConversation
         return given
     lines, details = (place,) * len(given.turns), (NO_DETAILS,) * len(given.turns)
     return LoggedConversation(given.turns, given.system, str(place), name, lines, details, tools=given.tools)
-
-
-class _Entries:
-    """One source's entries, each with its line. A bad record gives an error in place of all its entries."""
-
-    def __init__(self, source: Source, options: Options, tally: FileTally) -> None:
-        self._source, self._options = source, options
-        self._habits = Habits(options.date_order)
-        self._items = ItemReader(options.roles, options.fields, self._habits, tally, source.format in _TABLES)
-        self._records = RecordReader(self._items, options.first_speaker, source.votes)
-
-    def __iter__(self) -> Iterator[tuple[int, Entry | InputError | Conversation]]:
-        with Held() as held:
-            for count, (line, record) in enumerate(self._source.records):
-                if count == 0 and self._source.format in ("parquet", "table"):
-                    with located(self._source.name):
-                        check_columns(list(record), self._options.fields)
-                entries = self._read(line, record)
-                if self._habits.open or held.count:
-                    held.add((line, record))
-                    if not self._habits.open:
-                        yield from self._again(held)
-                else:
-                    yield from ((line, entry) for entry in entries)
-            self._habits.close()
-            yield from self._again(held)
-        with located(self._source.name):
-            self._items.unknown_columns.check()
-
-    def _again(self, held: Held) -> Iterator[tuple[int, Entry | InputError | Conversation]]:
-        self._items.counting = False
-        for line, record in held.release():
-            self._habits.open.clear()
-            entries = self._read(line, record)
-            if doubt := self._habits.open.pop("dates", None):
-                cure = "may have the day or the month first, and no date in the file shows which; give --date-order"
-                entries = [InputError(f'"{doubt[1]}" {cure} day or month')]
-            yield from ((line, entry) for entry in entries)
-        self._items.counting = True
-
-    def _read(self, line: int, record: Any) -> list[Entry | InputError | Conversation]:
-        self._habits.line = line
-        if isinstance(record, InputError | LeftOut | Conversation):
-            return [record]
-        try:
-            if self._source.format == "transcript":
-                return [self._transcribed(record)]
-            if isinstance(record, Mapping):
-                is_blank_row = self._source.format in _TABLES and all(value is None for value in record.values())
-                return [LeftOut("empty rows")] if is_blank_row else list(self._records.read(record))
-            return [self._records.live(record)] if self._source.format == "list" else list(self._records.read(record))
-        except InputError as error:
-            return [error]
-        except RecursionError:
-            return [InputError("the record is nested too deeply (MAX_NESTING)")]
-
-    def _transcribed(self, speeches: list[Speech]) -> Snapshot:
-        self._items.note("a transcript", None)
-        messages = []
-        for speech in speeches:
-            self._habits.line = speech.line
-            check_text(text := "".join(speech.text).strip())
-            details = self._items.details({"time": speech.time}, {"time": "time"})
-            messages += [each._replace(details=details) for each in self._items.read((speech.role, text))]
-        return Snapshot(None, messages)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError
-from dissat.logs.cells import decoded
+from dissat.logs.cells import chunks_in, decoded
 from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details
 from dissat.logs.entries import LoggedMessage
 from dissat.logs.fields import Fields, Layout
@@ -16,7 +16,7 @@ from dissat.reading.candidates import read_reply
 from dissat.reading.content import Message, is_tool_type, read_parts
 from dissat.reading.deltas import read_delta
 from dissat.reading.objects import field, has_body, listed
-from dissat.reading.parser import read_message, wrapped
+from dissat.reading.parser import MARKS, read_message, wrapped
 from dissat.reading.roles import Roles, Speaker
 
 _NESTED_DETAILS = ("metadata", "meta")
@@ -35,8 +35,9 @@ class ItemReader:
     """One for each file. In a table, `is_table`, any cell may hold JSON."""
 
     def __init__(self, roles: Roles, fields: Fields, habits: Habits, tally: FileTally, is_table: bool) -> None:
-        self._roles, self.fields, self._habits, self._tally, self.is_table = roles, fields, habits, tally, is_table
+        self.roles, self.fields, self._habits, self._tally, self.is_table = roles, fields, habits, tally, is_table
         self._noted: set[tuple[str, ...]] = set()
+        self._last_noted: tuple[str, Layout] | None = None
         # False while records that were held back are read a second time.
         self.counting = True
         self.unknown_columns = UnknownColumns()
@@ -44,7 +45,8 @@ class ItemReader:
     def note(self, form: str, layout: Layout | None) -> None:
         if self.counting:
             self._tally.forms[form] += 1
-        if layout:
+        if layout and (form, layout) != self._last_noted:
+            self._last_noted = form, layout
             self._note_fields(layout.names, words=form.endswith(("row", "alone")))
 
     def _note_fields(self, names: Mapping[str, str], words: bool) -> None:
@@ -63,11 +65,11 @@ class ItemReader:
     ) -> tuple[Mapping[str, Any], Layout]:
         """The record with its metadata lifted to the top, and the names of its fields."""
         for key in _NESTED_DETAILS:
-            if isinstance(nested := record.get(key), Mapping):
+            if key in record and isinstance(nested := record[key], Mapping):
                 lifted = self.fields.candidates(tuple(nested))
                 wanted = (name for kind, names in lifted.items() if kind not in _WORD_FIELDS for name in names)
                 record = {name: nested[name] for name in wanted if name != "id"} | dict(record)
-        if (confidence := field(record.get("parse_data"), "intent", "confidence")) is not None:
+        if "parse_data" in record and (confidence := field(record, "parse_data", "intent", "confidence")) is not None:
             record = {"confidence": confidence, **record}  # Rasa.
         keys = tuple(k for k, v in record.items() if not isinstance(v, list | dict)) if scalars else tuple(record)
         return record, self.fields.layout(keys, is_row)
@@ -88,20 +90,22 @@ class ItemReader:
     def read(self, item: Any) -> list[LoggedMessage]:
         """An item of a conversation's list."""
         if not isinstance(item, Mapping) or (item.keys() == {"role", "content"} and isinstance(item["content"], str)):
-            return self.logged(read_message(item, self._roles))
+            return self.logged(read_message(item, self.roles))
         flat, layout = self.layout(item)
         self._note_fields({name: key for name, key in layout.names.items() if name != "conversation"}, words=True)
-        return self._read(item, flat, layout, in_cells=False)
+        return self._read(item, flat, layout, self.is_flat(item, layout), in_cells=False)
 
-    def read_row(self, row: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout) -> list[LoggedMessage]:
-        if layout.doubt and "the conversation" in layout.doubt and self.is_flat(row, layout):
+    def read_row(
+        self, row: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool
+    ) -> list[LoggedMessage]:
+        if layout.doubt and "the conversation" in layout.doubt and is_flat:
             raise InputError(layout.doubt)
-        return self._read(row, flat, layout, self.is_table)
+        return self._read(row, flat, layout, is_flat, self.is_table)
 
     def is_flat(self, item: Mapping[str, Any], layout: Layout) -> bool:
         """Whether its words are found by the names of its keys, and not by the marks of a client's own form."""
         names = layout.names
-        if any(name in names for name in self.fields.own if name in _WORD_FIELDS):
+        if self.fields.own and any(name in names for name in self.fields.own if name in _WORD_FIELDS):
             return True
         if names.keys().isdisjoint(("text", "user", "bot")):
             return False
@@ -116,10 +120,10 @@ class ItemReader:
         return "role" not in names or not has_body(item) if "text" in names else "type" not in item
 
     def _read(
-        self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, in_cells: bool
+        self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool, in_cells: bool
     ) -> list[LoggedMessage]:
         names = layout.names
-        if not self.is_flat(item, layout):
+        if not is_flat:
             messages = self._in_its_own_form(item, names)
         elif layout.doubt and "the conversation" not in layout.doubt:
             raise InputError(layout.doubt)
@@ -136,14 +140,14 @@ class ItemReader:
             asked = self._cell(item.get(names.get("user") or names.get("text", "")), "user")
             answered = self._cell(item.get(names["bot"]), "bot") if "bot" in names else []
             return self.logged(asked, of_user) + self.logged(answered, of_bot)
-        spoken = any(message.kind != "ignored" for message in messages)
+        spoken = messages and messages[0].kind != "ignored"
         return self.logged(messages, self.details(flat, names) if spoken else NO_DETAILS)
 
     def _in_its_own_form(self, item: Mapping[str, Any], names: Mapping[str, str]) -> list[Message]:
         if isinstance(value := item.get(key := names.get("text", "")), int | float):
             item = {**item, key: _as_text(value)}
         try:
-            return read_message(item, self._roles)
+            return read_message(item, self.roles)
         except InputTypeError:
             if "role" in names or "text" in names:
                 raise
@@ -153,19 +157,21 @@ class ItemReader:
 
     def _message(self, item: Mapping[str, Any], names: Mapping[str, str], in_cells: bool) -> list[Message]:
         role, text = item[names["role"]], _as_text(item[names["text"]])
-        if is_absent(role := field(role, "role") or role):
+        if is_absent(role := role if isinstance(role, str) else field(role, "role") or role):
             raise InputError(f'"{names["role"]}" is empty')
-        speaker = self._roles.speaker(role := _as_text(role) if isinstance(role, int | float) else str(role))
+        speaker = self.roles.speaker(role := _as_text(role) if isinstance(role, int | float) else str(role))
         if in_cells and speaker in ("user", "bot") and decoded(text) is not text:
             return self._cell(text, speaker)
+        if isinstance(text, str) and speaker != "tool" and text and MARKS.isdisjoint(item):
+            return read_message((role, text), self.roles)
         given = {key: value for key, value in item.items() if value != "" and key not in ("type", "id")}
-        return read_message(given | {"role": role, "content": text}, self._roles)
+        return read_message(given | {"role": role, "content": text}, self.roles)
 
     def _cell(self, value: Any, speaker: Speaker) -> list[Message]:
         """JSON that holds no words makes a turn with no text, as an attachment does."""
         data = decoded(_as_text(value))
         if not data or isinstance(data, str):
-            return read_message((speaker, data or ""), self._roles)
+            return read_message((speaker, data or ""), self.roles)
         with suppress(InputTypeError):
             if found := [each.message for each in self.words_in(data, speaker)]:
                 return found
@@ -173,12 +179,13 @@ class ItemReader:
 
     def words_in(self, data: Any, speaker: Speaker, depth: int = 0) -> list[LoggedMessage]:
         """What one side says in a message, in its parts, or under a key such as "question"."""
+        data = traced_argument(data)
         if listed(data) and all(field(item, "role") for item in data):
             return [each for item in data for each in self.read(item)]
         with suppress(InputTypeError):
             found = read_reply(data) if speaker == "bot" else read_parts(field(data, "message") or data, speaker)
             if found:
-                return self.logged(read_message((speaker, data), self._roles) if isinstance(data, str) else found)
+                return self.logged(read_message((speaker, data), self.roles) if isinstance(data, str) else found)
         if isinstance(data, Mapping) and depth < 3:
             keys = self.fields.candidates(tuple(data))
             # The bare "user" beside other keys is who is asking.
@@ -189,15 +196,20 @@ class ItemReader:
 
     def reply(self, response: Any, history: Callable[[Sequence[Any]], list[LoggedMessage]]) -> list[LoggedMessage]:
         """What a call's response holds. `history` reads a list of messages."""
-        if isinstance(body := field(response, "body"), Mapping):  # An HTTP response, or a line of OpenAI's Batch.
-            response = body
         if messages := listed(field(response, "messages")):
             return history(messages)
         if field(response, "error") and not field(response, "output"):
             return self.logged([Message("ignored", "responses that are errors")])
-        if listed(response) and all(field(chunk, "object") == "chat.completion.chunk" for chunk in response):
-            response = "".join(map(read_delta, response))
+        if chunks := chunks_in(response):
+            response = "".join(map(read_delta, chunks))
         return self.logged(self._cell(response, "bot"))
+
+
+def traced_argument(data: Any) -> Any:
+    """A tracer logs what a function was given as its `args` and `kwargs`."""
+    if isinstance(data, Mapping) and data.keys() == {"args", "kwargs"}:
+        return next(iter(listed(data["args"])), None) if not data["kwargs"] else data["kwargs"]
+    return data
 
 
 def _as_text(value: Any) -> Any:

@@ -6,10 +6,11 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from dissat.errors import InputError, LimitError
-from dissat.limits import MAX_RECORD_BYTES
+from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
 from dissat.logs.entries import LoggedMessage, Row, Snapshot, check_length
 from dissat.logs.scratch import as_key, from_key, packed, unpacked
 from dissat.logs.times import DAY
+from dissat.reading.records import located
 
 
 class _Stored(NamedTuple):
@@ -37,12 +38,14 @@ class Rows:
         # How often time went forwards and backwards, from a row to the next: in all, and within a conversation.
         self._steps = {(within, forwards): 0 for within in (True, False) for forwards in (True, False)}
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, place: str) -> None:
         kinds = {each.message.kind for each in row.messages}
         time = row.messages[0].details.time
         last_id, last_time = self._last
         self._run = self._run + len(row.messages) if row.id == last_id else 0
-        check_length(self._run)
+        if self._run > MAX_MESSAGES:
+            with located(place):
+                check_length(self._run)
         if time is not None and last_time is not None and time != last_time:
             self._steps[row.id == last_id, time > last_time] += 1
         self._last = row.id, time

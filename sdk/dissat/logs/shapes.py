@@ -6,33 +6,22 @@ from typing import Any
 from dissat.conversation import Role
 from dissat.errors import InputError, InputTypeError, LimitError
 from dissat.limits import MAX_NESTING
-from dissat.logs.calls import Call, calls_in
-from dissat.logs.cells import decoded
+from dissat.logs.calls import REQUESTS, Call, calls_in, is_held
+from dissat.logs.cells import decoded, unquoted
 from dissat.logs.details import NO_DETAILS, Details
 from dissat.logs.entries import Entry, LeftOut, LoggedMessage, Row, Snapshot, check_length
-from dissat.logs.items import ItemReader, id_in
+from dissat.logs.items import ItemReader, id_in, traced_argument
 from dissat.logs.json_stream import WRAPPERS
 from dissat.logs.tally import NO_TURN, STEPS
-from dissat.reading.containers import MESSAGE_LISTS, holds_messages, messages_in
+from dissat.logs.times import FIRST_DATED
+from dissat.reading.containers import HISTORIES, MESSAGE_LISTS, holds_messages, messages_in
 from dissat.reading.content import Message
 from dissat.reading.exports import export_of
 from dissat.reading.objects import field, has_body, listed
 from dissat.reading.parser import is_pair
 
 # Columns that may hold JSON in place of text.
-_DATA_COLUMNS = frozenset(
-    (
-        *MESSAGE_LISTS,
-        "request",
-        "request_body",
-        "inputs",
-        "prompt",
-        "metadata",
-        "tool_calls",
-        "chat_messages",
-        "mapping",
-    )
-)
+_DATA_COLUMNS = frozenset((*MESSAGE_LISTS, *REQUESTS, "metadata", "tool_calls", "chat_messages", "mapping")) - {"body"}
 # A message or an exchange may have a list under one of these names too.
 _VAGUE_LISTS = ("items", "steps", "events", "input", "contents")
 
@@ -49,7 +38,11 @@ class RecordReader:
         if depth > MAX_NESTING:
             raise LimitError(f"the record is nested more than {MAX_NESTING} deep (MAX_NESTING)")
         if isinstance(record, Mapping):
-            record = self._with_data(record)
+            names = self._fields.layout(tuple(record)).names
+            record = self._with_data(record, names)
+            if self._is_a_message(record, names):
+                yield self._row(record)
+                return
             if (calls := calls_in(record) if self._may_be_a_call(record) else None) is not None:
                 yield from (entry for call in calls for entry in self._call(call))
                 return
@@ -65,22 +58,46 @@ class RecordReader:
         else:
             yield self._row(record)
 
-    def _with_data(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _with_data(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Mapping[str, Any]:
+        """With its cells of JSON decoded, and its history and its response under their usual names."""
         if own := self._fields.own.get("messages"):
             if own not in record:
                 raise InputError(f'there is no key "{own}" among {", ".join(map(str, record))}')
             others = {key: value for key, value in record.items() if key not in (own, *MESSAGE_LISTS)}
-            record = others | {"messages": record[own]}
-        names = self._fields.layout(tuple(record)).names
-        if "bot" in names and "role" not in names:
-            sent = decoded(record.get(names.get("user", "")))
-            if listed(sent) and field(sent[0], "role"):  # The user's column holds the whole history.
-                record = {**record, "input": sent, "response": record[names["bot"]]}
-            elif "bot" in self._fields.own and holds_messages(record):
-                record = {**record, "response": record[names["bot"]]}
+            record = others | {"history" if {"user", "bot"} <= names.keys() else "messages": record[own]}
+        if "role" not in names:
+            if self._items.is_table and {"input", "output"} <= record.keys():  # A tracer writes even a text as JSON.
+                record = {**record, "input": unquoted(record["input"]), "output": unquoted(record["output"])}
+            if "bot" in names:
+                record = self._with_call(record, names)
+            elif names.get("text") == "message":  # As LangChain keeps a whole message in SQL.
+                record = {**record, "message": decoded(record["message"])}
         if _DATA_COLUMNS.isdisjoint(record):
             return record
         return {key: decoded(value) if key in _DATA_COLUMNS else value for key, value in record.items()}
+
+    def _with_call(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Mapping[str, Any]:
+        """An exchange with a history is a call, and so is the first of a series, whose history is empty."""
+        empty = [key for key in record.keys() & (*HISTORIES, "messages") if record[key] in (None, "", "[]")]
+        record = {**record, **{key: [] for key in empty}}
+        sent = decoded(record.get(names.get("user", "")))
+        if listed(sent) and field(sent[0], "role"):  # The user's column holds the whole history.
+            return {**record, "input": sent, "response": record[names["bot"]]}
+        if isinstance(sent, str) and _comes_before(record.get("messages"), sent):
+            record = {"history" if key == "messages" else key: value for key, value in record.items()}
+        if "user" in names and not record.keys().isdisjoint(HISTORIES):
+            # Beside a message, a prompt is the system's. Beside a question, a message is the logger's.
+            newest = record.get("message", sent) if names["user"] == "prompt" else sent
+            return {**record, "message": newest, "response": record[names["bot"]]}
+        if "bot" in self._fields.own and holds_messages(record):
+            return {**record, "response": record[names["bot"]]}
+        return record
+
+    def _is_a_message(self, record: Mapping[str, Any], names: Mapping[str, str]) -> bool:
+        """Most rows of a table are, and need not be searched for the marks of other records."""
+        if not self._items.is_table or "text" not in names or names.get("role", "type") == "type":
+            return False
+        return {list, dict}.isdisjoint(map(type, record.values()))
 
     def _may_be_a_call(self, record: Mapping[str, Any]) -> bool:
         return self._fields.own.keys().isdisjoint(("text", "role")) and not export_of(record)
@@ -131,14 +148,14 @@ class RecordReader:
 
     def live(self, conversation: Any) -> Snapshot:
         """A conversation in memory, in any form that `rank()` takes."""
-        messages, prompt, _ = messages_in(conversation)
+        messages, prompt, _ = messages_in(conversation, self._items.roles)
         if len(messages) % 2 and not self._first_speaker and all(isinstance(text, str) for text in messages):
             messages = [("bot" if i % 2 else "user", text) for i, text in enumerate(messages)]  # Ends with the user.
         self._items.note("a conversation a record", None)
         return Snapshot(None, self._history(messages), prompt)
 
     def _conversation(self, record: Any, name: str | None) -> Snapshot:
-        history = messages_in(record)
+        history = messages_in(record, self._items.roles)
         flat, layout = self._items.layout(record, scalars=True) if isinstance(record, Mapping) else ({}, None)
         details = self._items.details(flat, layout.names) if layout else NO_DETAILS
         is_export = history.found_by not in ("", *MESSAGE_LISTS)
@@ -165,27 +182,31 @@ class RecordReader:
                 )
             order = ("bot", "user") if self._first_speaker == "bot" else ("user", "bot")
             items = [(order[i % 2], text) for i, text in enumerate(items)]
-        messages = []
+        read, count = [], 0
         for place, item in enumerate(items):
             try:
-                messages += self._items.read(item)
+                read.append(self._items.read(item))
             except InputError as error:
                 raise type(error)(f"message {place + 1}: {error}") from None
-            check_length(len(messages))
-        return messages
+            check_length(count := count + len(read[-1]))
+        return [each for item in (read[::-1] if _is_newest_first(read) else read) for each in item]
 
     def _row(self, record: Mapping[str, Any]) -> Entry:
         flat, layout = self._items.layout(record, is_row=True)
         names = layout.names
-        messages = self._items.read_row(record, flat, layout)
-        if messages and all(each.message.kind == "ignored" for each in messages):
+        is_flat = self._items.is_flat(record, layout)
+        messages = self._items.read_row(record, flat, layout, is_flat)
+        if (
+            messages
+            and messages[0].message.kind == "ignored"
+            and all(each.message.kind == "ignored" for each in messages)
+        ):
             return LeftOut(messages[0].message.text)
         name = id_in(flat, layout)
         if names.get("conversation") == "call_id" and any(each.message.call_id == name for each in messages):
             # It is of a tool's call, and not of a phone's.
             flat, layout = self._items.layout({key: v for key, v in record.items() if key != "call_id"}, is_row=True)
             name, names = id_in(flat, layout), layout.names
-        is_flat = self._items.is_flat(record, layout)
         if name is None and "conversation" in names and layout.id_kind == "conversation" and is_flat:
             if "bot" in names and not self._items.is_table:  # A trace outside any session.
                 self._items.note("an exchange a row", layout)
@@ -194,14 +215,17 @@ class RecordReader:
                 f'"{names["conversation"]}" is empty, so this belongs to no conversation; fill it in, or name '
                 "another id with --column conversation=NAME"
             )
+        if is_flat and "role" not in names and "messages" not in self._fields.own:
+            _refuse_unknown_history(record, names)
         if is_flat and names.keys().isdisjoint(("role", "bot")):
             self._items.note("users' words alone", layout)
             return Snapshot(name, messages)  # As rows they would be joined into one turn.
         self._items.note("an exchange a row" if is_flat and "bot" in names else "a message a row", layout)
-        if "conversation" not in names and "conversation" not in self._fields.own and self._items.counting:
-            self._items.unknown_columns.watch(record, names, messages)
-        turn = str(flat.get(names.get("turn", ""), "")).strip().removesuffix(".0")
-        return Row(name, layout.id_kind, messages, int(turn) if turn.isdecimal() and len(turn) < 19 else None)
+        turn = str(flat[names["turn"]]).strip().removesuffix(".0") if "turn" in names else ""
+        row = Row(name, layout.id_kind, messages, int(turn) if turn.isdecimal() and len(turn) < 19 else None)
+        if layout.id_kind == "record" and self._items.counting:
+            self._items.unknown_columns.watch(record, names, row)
+        return row
 
     def _call(self, call: Call) -> Iterator[Entry]:
         flat, layout = self._items.layout(call.fields, scalars=True)
@@ -247,19 +271,17 @@ class RecordReader:
             prompt=prompt,
             details=Details(details.time, details.topic),
             asked=len(history),
-            only_new=only_new or bool(previous) or _is_held(call.request),
+            only_new=only_new or bool(previous) or is_held(call.request),
             response_id=str(field(response, "id") or ""),
             previous_id=previous,
         )
 
     def _request(self, request: Any) -> tuple[list[LoggedMessage], str | None, bool] | None:
         """Its messages, its system prompt, and whether it is one new message with no history."""
-        if isinstance(request, Mapping) and request.keys() == {"args", "kwargs"}:  # A traced function's arguments.
-            request = request["kwargs"] or next(iter(listed(request["args"])), None)
-        if not request:
+        if not (request := traced_argument(request)):
             return None
         if isinstance(request, list) or (isinstance(request, Mapping) and holds_messages(request)):
-            items, prompt, _ = messages_in(request)
+            items, prompt, _ = messages_in(request, self._items.roles)
             if len(items) == 1 and isinstance(items[0], list) and not is_pair(items[0]):  # LangChain's batch of one.
                 items = items[0]
             return self._history(items), prompt, False
@@ -273,9 +295,29 @@ class RecordReader:
         return (said, prompt if isinstance(prompt, str) else None, True) if said else None
 
 
-def _is_held(request: Any) -> bool:
-    """Whether OpenAI holds the history, as it does for a request that names a conversation."""
-    return isinstance(request, Mapping) and {"model", "input"} <= request.keys() and bool(request.get("conversation"))
+def _comes_before(messages: Any, question: str) -> bool:
+    """Whether a list of messages lacks the question beside it, and waits for the user."""
+    if not isinstance(messages := decoded(messages), list) or not question:
+        return False
+    waits = not messages or field(messages[-1], "role") in ("assistant", "system")
+    return waits and not any(question in str(field(message, "content")) for message in messages)
+
+
+def _refuse_unknown_history(record: Mapping[str, Any], names: Mapping[str, str]) -> None:
+    for key, value in record.items():
+        if key not in names.values() and any(field(item, "role") == "user" for item in listed(value)):
+            raise InputError(
+                f'"{key}" holds messages too; give --column messages={key} if they are the history, '
+                "or --column messages= to leave them unread"
+            )
+
+
+def _is_newest_first(items: Sequence[Sequence[LoggedMessage]]) -> bool:
+    """As many services list a conversation's messages. Times of day alone may only have passed midnight."""
+    if not items or not items[0] or items[0][0].details.time is None:
+        return False
+    times = [item[0].details.time or 0 for item in items if item]
+    return times[0] > times[-1] > FIRST_DATED and times == sorted(times, reverse=True)
 
 
 def _scalar_keys(record: Mapping[str, Any]) -> tuple[str, ...]:

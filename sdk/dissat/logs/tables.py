@@ -15,7 +15,7 @@ from dissat.reading.records import check_text
 from dissat.reading.roles import Roles
 
 _DELIMITERS = ",\t;|"
-_HOLD_MESSAGES = frozenset((*MESSAGE_LISTS, "inputs", "attributes"))
+_HOLD_MESSAGES = frozenset((*MESSAGE_LISTS, "inputs", "request_body", "requestBody", "attributes"))
 
 
 class Header(NamedTuple):
@@ -65,7 +65,7 @@ def table_rows(
             if (cells := rows.next()) is None:
                 return
             check_text(whole := "".join(cells))
-            if any(cell.strip() for cell in cells[len(names) :]):
+            if "".join(cells[len(names) :]).strip():
                 raise InputError(f"{len(cells)} cells under {len(names)} columns; quote text with a delimiter")
         except InputError as error:
             yield number, error
@@ -73,7 +73,7 @@ def table_rows(
             if cells and cells[0].strip("\ufeff ") == names[0] and [cell.strip() for cell in cells[1:]] == names[1:]:
                 yield number, LeftOut("repeated headers")  # Joined files have them.
             elif whole.strip():
-                yield number, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+                yield number, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
         number += len(rows.taken)
 
 
@@ -85,12 +85,17 @@ class _Splitter:
         self._put_back: deque[str] = deque()
         # The lines of the last row.
         self.taken: list[str] = []
+        self._size = 0
+        self._reader = self._new_reader()
+
+    def _new_reader(self) -> Iterator[list[str]]:
+        return csv.reader(self._take(), delimiter=self._header.delimiter, skipinitialspace=True, strict=True)
 
     def _take(self) -> Iterator[str]:
-        size = 0
         while (line := self._put_back.popleft() if self._put_back else next(self._lines, None)) is not None:
             self.taken.append(line)
-            if (size := size + len(line)) > MAX_RECORD_BYTES or len(self.taken) > MAX_MESSAGES:
+            self._size += len(line)
+            if self._size > MAX_RECORD_BYTES or len(self.taken) > MAX_MESSAGES:
                 raise LimitError(
                     f"the row is over {MAX_RECORD_BYTES:,} bytes (MAX_RECORD_BYTES) or {MAX_MESSAGES:,} lines "
                     "(MAX_MESSAGES), or its quotation mark is never closed"
@@ -98,10 +103,10 @@ class _Splitter:
             yield line
 
     def next(self) -> list[str] | None:
-        self.taken, delimiter = [], self._header.delimiter
+        self.taken, self._size = [], 0
         problem: InputError
         try:
-            cells = next(csv.reader(self._take(), delimiter=delimiter, skipinitialspace=True, strict=True), None)
+            cells = next(self._reader, None)
             if len(self.taken) < 2 or not self._swallowed_rows():
                 return cells
             problem = _stray_quote("a quotation mark opens a cell that runs over the next rows")
@@ -111,7 +116,10 @@ class _Splitter:
             problem = error
         self._put_back.extendleft(reversed(self.taken[1:]))
         del self.taken[1:]
-        if delimiter == "\t" and self._is_a_row(self.taken[0]):  # Most programs that write TSV quote nothing.
+        self._reader = self._new_reader()
+        if self._header.delimiter == "\t" and self._is_a_row(
+            self.taken[0]
+        ):  # Most programs that write TSV quote nothing.
             return self.taken[0].rstrip("\n").split("\t")
         raise problem
 

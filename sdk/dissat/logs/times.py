@@ -11,12 +11,13 @@ DAY = 86_400
 # A time without a date, or a date without a year, falls in 1970. It can order turns, but dates nothing.
 FIRST_DATED = 365 * DAY
 
+_EPOCH, _EPOCH_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?")
 _COUNT = re.compile(r"\d+(?:[.,]\d*)?(?:[eE]\+?\d+)?")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?(?:\.0)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d\d?)[./-] ?(\d\d?)[./-] ?\d\d")
-# dateutil follows POSIX, in which GMT+2 lies west of Greenwich. JavaScript adds the zone's name in brackets.
-_BEFORE_OR_AFTER_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)|(?<=\d) \([^()]*\)$")
+# dateutil follows POSIX, in which GMT+2 lies west of Greenwich. JavaScript, Go and Java add the zone's name.
+_BEFORE_OR_AFTER_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)|(?<=\d) \([^()]*\)$|(?<=[+-]\d{4}) [A-Z]+$|\[[\w/]+\]$")
 # Names that stand for one offset only, in hours. CST, IST and BST do not.
 _ZONES = {
     "UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "SGT": 8,
@@ -31,24 +32,25 @@ _SPREADSHEET_DAYS, _SPREADSHEET_1970 = (36_526, 73_051), 25_569
 
 def read_time(text: str, habits: Habits) -> float:
     """A time without a zone is taken as UTC. Raises `ValueError` or `OverflowError` for what is no time."""
-    if compact := _COMPACT.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp()
-    if _COUNT.fullmatch(text):
-        return _from_count(float(text.replace(",", ".")))
     if _ISO_TIME.fullmatch(text):
         moment = datetime.fromisoformat(text)
+    elif _COUNT.fullmatch(text):
+        return _from_count(text)
     elif len(text) > 100:
         raise ValueError(text)
     else:
         from dateutil import parser
 
         written = _BEFORE_OR_AFTER_OFFSET.sub("", text)
-        moment = parser.parse(written, default=datetime(1970, 1, 1), dayfirst=_day_first(text, habits), tzinfos=_offset)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        moment = parser.parse(written, default=_EPOCH, dayfirst=_day_first(text, habits), tzinfos=_offset)
+    return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()
 
 
-def _from_count(count: float) -> float:
+def _from_count(text: str) -> float:
+    if compact := _COMPACT.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp()
+    count = float(text.replace(",", "."))
     if _SPREADSHEET_DAYS[0] <= count < _SPREADSHEET_DAYS[1]:
         return round((count - _SPREADSHEET_1970) * DAY, 3)
     for per_second in (1, 1e3, 1e6, 1e9):

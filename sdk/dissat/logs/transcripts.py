@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
@@ -16,11 +17,13 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
 # Phones put marks of writing direction around names and times.
 _UNSEEN = r"[\s\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]{0,8}"
+_STAMP = rf"{_UNSEEN}(?:[\[(](?P<time>\d[^\])]{{3,39}})[\])] ?|(?P<bare>(?:{_DATE},?[ T])?{_CLOCK})\s(?:[-|] )?)?"
+_LOG_LEVEL = r"(?:(?:[\w.]{1,40} - )?\[?(?:INFO|DEBUG)\]?:? +(?:[-|] )?)?"
+_EMOJI = r"(?:[\U0001f300-\U0001faff]\ufe0f? ?)?"
+_STAMPED = re.compile(_STAMP)
 _SPOKEN = re.compile(
-    _UNSEEN
-    + rf"(?:[\[(](?P<time>\d[^\])]{{3,39}})[\])] ?|(?P<bare>(?:{_DATE},?[ T])?{_CLOCK})\s(?:[-|] )?)?"
-    + _UNSEEN
-    + r"\*{0,2}(?P<role>[^\W\d][\w ]{0,29}?) ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
+    rf"{_STAMP}{_LOG_LEVEL}{_UNSEEN}{_EMOJI}\*{{0,2}}(?P<bracket>\[)?(?P<role>[^\W\d][\w ]{{0,29}}?)(?(bracket)\])"
+    r" ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
 )
 _TITLE = r"(?:conversation|chat|dialog(?:ue)?|session|call|transcript)"
 _RULE = re.compile(
@@ -30,6 +33,8 @@ _RULE = re.compile(
 # Names of roles that are also things which a user may list, as in "System: Windows 11".
 _ALSO_LISTED = ("agent", "customer", "ai", "gpt")
 _ALSO_LISTED_AND_UNSPOKEN = ("system", "developer", "function")
+_MAY_BE_LISTED = frozenset((*_ALSO_LISTED, *_ALSO_LISTED_AND_UNSPOKEN, "model"))
+_HELD_AT_ONCE = 1 << 14
 
 
 class Speech(NamedTuple):
@@ -67,23 +72,35 @@ def transcript_records(lines: Iterable[str], roles: Roles) -> Iterator[tuple[int
     """A rule such as `---` ends a conversation. With no rules, more blank lines than any turn holds do."""
     style = _Style()
     with Held() as held:
+        # Pickling is several times faster for plain tuples, and for many at once.
+        waiting: list[tuple[Any, ...]] = []
+        size = 0
         for number, item in _speeches(lines, roles, style):
             if isinstance(item, LeftOut):
                 yield number, item
-            else:
-                held.add((number, item))
-        conversation: list[Speech] = []
-        size = 0
-        for gap, speech in held.release():
-            if conversation and (gap < 0 or (not style.ruled and gap > style.gap)):
-                yield _checked(conversation, roles)
-                conversation, size = [], 0
-            conversation.append(speech)
-            if (size := size + sum(map(len, speech.text))) > 4 * MAX_RECORD_BYTES:
-                raise LimitError(f"a conversation is over {4 * MAX_RECORD_BYTES:,} bytes (4 MAX_RECORD_BYTES)")
-            check_length(len(conversation))
-        if conversation:
+                continue
+            waiting.append((number, item[:]))
+            if (size := size + sum(map(len, item.text), len(item.label))) > _HELD_AT_ONCE:
+                held.add(waiting)
+                waiting, size = [], 0
+        yield from _conversations(chain(chain.from_iterable(held.release()), waiting), roles, style)
+
+
+def _conversations(
+    speeches: Iterable[tuple[Any, ...]], roles: Roles, style: _Style
+) -> Iterator[tuple[int, list[Speech] | InputError]]:
+    conversation: list[Speech] = []
+    size = 0
+    for gap, fields in speeches:
+        if gap and conversation and (gap < 0 or (not style.ruled and gap > style.gap)):
             yield _checked(conversation, roles)
+            conversation, size = [], 0
+        conversation.append(speech := Speech._make(fields))
+        if (size := size + sum(map(len, speech.text))) > 4 * MAX_RECORD_BYTES:
+            raise LimitError(f"a conversation is over {4 * MAX_RECORD_BYTES:,} bytes (4 MAX_RECORD_BYTES)")
+        check_length(len(conversation))
+    if conversation:
+        yield _checked(conversation, roles)
 
 
 def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tuple[int, Speech | LeftOut]]:
@@ -96,18 +113,21 @@ def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tup
         if found and found["role"] in roles:
             if speech:
                 yield gap, speech
-                gap = -1 if any(not text.isspace() for text in between) else len(between)
+                gap = -1 if "".join(between).strip() else len(between)
                 style.ruled |= gap < 0
                 if count == 1:  # What parts the first two turns parts all turns.
                     style.gap = max(style.gap, min(gap, 1))
                 unparted = 0 if gap else unparted + 1
                 check_length(unparted)
-            aside = found["aside"] if re.search(_CLOCK, found["aside"] or "") else None
-            time = found["time"] or found["bare"] or aside
+            time = found["time"] or found["bare"]
+            if not time and found["aside"] and re.search(_CLOCK, found["aside"]):
+                time = found["aside"]
             speech = Speech(number, found["role"], time, found[0], [line[found.end() :]])
             between, size, count = [], len(line), count + 1
         elif line.isspace() or (len(line) < 200 and _RULE.fullmatch(line.strip())):
             between.append(line)  # Only a speaker next shows that it was not part of a long reply.
+        elif speech and (not found or roles.is_text(found["role"])) and _is_stamped_like(line, speech):
+            yield number, LeftOut("lines with a time but no speaker")
         elif speech:
             if all(text.isspace() for text in between):
                 style.gap = max(style.gap, len(between))
@@ -124,9 +144,21 @@ def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tup
         yield gap, speech
 
 
+def _is_stamped_like(line: str, speech: Speech) -> bool:
+    """Such a line is the log's own, as "Sarah joined the chat" is. A bare 10:30 may begin a line of a timetable."""
+    if not speech.time or not (found := _STAMPED.match(line)):
+        return False
+    stamp = found["time"] or (found["bare"] if (found["bare"] or "").count(":") > 1 else "")
+    return bool(stamp) and re.sub(r"\w+", "0", stamp) == re.sub(r"\w+", "0", speech.time)
+
+
 def _checked(speeches: list[Speech], roles: Roles) -> tuple[int, list[Speech] | InputError]:
     """A label may be a speaker or a part of what was said. Where the conversation does not show which, we ask."""
-    speeches = _with_lists_put_back(speeches, roles)
+    names = {speech.role.casefold() for speech in speeches}
+    if names.isdisjoint(_MAY_BE_LISTED) and all(len(speech.text) == 1 for speech in speeches):
+        return speeches[0].line, speeches
+    if "model" in names and not roles.is_own("model"):
+        speeches = _with_lists_put_back(speeches, roles)
     sides = [roles.speaker(speech.role) for speech in speeches]
     has_bot = "bot" in sides
     for i, speech in enumerate(speeches):
@@ -149,8 +181,7 @@ def _checked(speeches: list[Speech], roles: Roles) -> tuple[int, list[Speech] | 
 
 def _with_lists_put_back(speeches: list[Speech], roles: Roles) -> list[Speech]:
     """Where the bot goes by another name, "Model:" is a line of the turn before."""
-    names = {speech.role.casefold() for speech in speeches if roles.speaker(speech.role) == "bot"}
-    if "model" not in names or len(names) == 1 or roles.is_own("model"):
+    if len({speech.role.casefold() for speech in speeches if roles.speaker(speech.role) == "bot"}) == 1:
         return speeches
     kept = speeches[:1]
     for speech in speeches[1:]:

@@ -131,5 +131,5 @@ def _said_and_called(item: Keyed) -> list[Message]:
         return found
     found = read_body(item, "bot") or read_parts(field(item.get("audio"), "transcript"), "bot")
     if not any(message.kind == "call" for message in found):
-        found += read_calls(item) or read_calls(keyed(item.get("additional_kwargs") or {}))
+        found += read_calls(item)
     return found

@@ -8,12 +8,14 @@ from dissat.limits import MAX_NESTING
 from dissat.reading.content import spoken_text
 from dissat.reading.exports import export_of
 from dissat.reading.objects import Keyed, has_body, is_frame, keyed
-from dissat.reading.parser import wrapped
+from dissat.reading.parser import is_pair, wrapped
+from dissat.reading.roles import Roles
 
+HISTORIES = ("history", "chat_history", "chatHistory", "conversation_history", "conversationHistory", "message_history")
 # Of several, the first that holds anything is read.
 MESSAGE_LISTS = (
-    "messages", "contents", "conversations", "turns", "events", "conversation", "dialogue", "history", "chat_history",
-    "input", "items", "steps", "traj",
+    "messages", "contents", "conversations", "turns", "events", "conversation", "dialogue", *HISTORIES, "input",
+    "items", "steps", "traj",
 )  # fmt: skip
 # Beside a history, the user's newest message.
 _NEWEST = (
@@ -33,7 +35,7 @@ class History(NamedTuple):
     found_by: str = ""
 
 
-def messages_in(source: Any) -> History:
+def messages_in(source: Any, roles: Roles) -> History:
     prompt, found_by = None, ""
     for _ in range(MAX_NESTING):
         if isinstance(source, list | tuple):
@@ -51,7 +53,7 @@ def messages_in(source: Any) -> History:
         if (key := _key_of_messages(item)) is None:
             return History(_bare(source), prompt, found_by)
         prompt = prompt or _prompt(item)
-        source, found_by = _with_newest(item, key), key
+        source, found_by = _with_newest(item, key, roles), key
     raise LimitError(f"the conversation is nested more than {MAX_NESTING} deep (MAX_NESTING)")
 
 
@@ -90,13 +92,15 @@ def _prompt(item: Keyed) -> str | None:
     return spoken_text([part for part in given if not isinstance(part, int | float)]) or None
 
 
-def _with_newest(item: Keyed, key: str) -> Any:
+def _with_newest(item: Keyed, key: str, roles: Roles) -> Any:
     messages = item.get(key)
-    if key not in ("history", "chat_history") or not isinstance(messages, list | tuple):
+    if key not in HISTORIES or not isinstance(messages, list | tuple):
         return messages
     newest = next((value for name in _NEWEST if (value := item.get(name))), None)
     if newest is None:
         return messages
+    if all(is_pair(pair) and pair[0] not in roles for pair in messages):  # Gradio's and LangChain's exchanges.
+        messages = [said for pair in messages for said in zip(("user", "bot"), pair, strict=True)]
     if isinstance(newest, str) and not (messages and isinstance(messages[-1], str)):
         newest = {"role": "user", "content": newest}
     added = newest if isinstance(newest, list) else [newest]

@@ -17,6 +17,7 @@ _MEDIA_KEYS = (
 # Gemini and Bedrock name a part by its key, and not by a type.
 _CALL_KEYS = ("function_call", "functionCall", "toolUse")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+CALLS_BESIDE = ("tool_calls", "toolCalls", "function_call", "additional_kwargs")
 _CALL_TYPES = ("tool_use", "_call", "-call")
 _RESULT_TYPES = ("_call_output", "tool_result", "tool-result", "function_result", "tool_call_response", "tool-return")
 _NAMES = ("name", "tool_name", "toolName")
@@ -123,9 +124,12 @@ def read_call(item: Keyed, unnamed: str = "") -> Message:
 
 def read_calls(item: Keyed) -> list[Message]:
     """The calls that stand beside a message's content."""
-    if calls := listed(first(item, ("tool_calls", "toolCalls"))):
-        return [read_call(keyed(call)) for call in calls]
-    return [read_call(keyed(call))] if (call := item.get("function_call")) else []
+    for holder in (item, keyed(item.get("additional_kwargs") or {})):
+        if calls := listed(first(holder, ("tool_calls", "toolCalls"))):
+            return [read_call(keyed(call)) for call in calls]
+        if call := holder.get("function_call"):
+            return [read_call(keyed(call))]
+    return []
 
 
 def read_result(item: Keyed) -> Message:

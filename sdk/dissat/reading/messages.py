@@ -33,7 +33,7 @@ def read_conversation(source: Any, roles: Roles = USUAL_ROLES, latest: int | Non
     """
     if isinstance(source, Conversation):
         return source
-    messages, prompt, _ = messages_in(source)
+    messages, prompt, _ = messages_in(source, roles)
     read: list[Placed] = []
     end = len(messages)
     reach = end if latest is None else latest + 4

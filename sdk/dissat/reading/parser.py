@@ -6,7 +6,16 @@ from contextlib import suppress
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError
-from dissat.reading.content import Message, read_body, read_call, read_calls, read_parts, read_result, read_tool_item
+from dissat.reading.content import (
+    CALLS_BESIDE,
+    Message,
+    read_body,
+    read_call,
+    read_calls,
+    read_parts,
+    read_result,
+    read_tool_item,
+)
 from dissat.reading.harness import users_words
 from dissat.reading.objects import Keyed, field, first, has_body, keyed, listed, word
 from dissat.reading.roles import Roles, Speaker
@@ -16,11 +25,14 @@ _ROLE_FIELDS = ("role", "from", "speaker", "sender")
 _WRAPPERS = ("message", "data", "kwargs", "raw_item", "payload")
 # Marks on what the user never typed or saw. The first three are Claude Code's.
 _HIDDEN = ("isMeta", "isSidechain", "isCompactSummary", "is_meta", "hidden")
+_IS_SET = (True, "True", "true", "TRUE", "1")
 _UNSPOKEN_TYPES = ("reasoning", "thought", "thinking", "compaction", "summary", "remove", "progress", "program")
 _ATTACHMENTS = ("attachments", "files", "images")
 _FINAL = ("is_final", "isFinal", "final")
-_INTERIM = ("is_partial", "isPartial", "IsPartial", "partial", "interim", "is_interim")
+_INTERIM = ("is_partial", "isPartial", "IsPartial", "partial", "interim", "is_interim", "transcriptType")
 _SEGMENT = ("segment_id", "segmentId", "utterance_id", "result_id", "item_id")
+# The keys that change how a role and a text are read.
+MARKS = frozenset((*_HIDDEN, *_FINAL, *_INTERIM, *CALLS_BESIDE, "type"))
 _PYDANTIC_AI_SPEAKERS: dict[str | None, Speaker] = {"system-prompt": "system", "user-prompt": "user"}
 
 
@@ -30,10 +42,15 @@ def read_message(message: Any, roles: Roles) -> list[Message]:
     Raises:
         InputError: It has no role, a role that is not known, or no content.
     """
-    if type(message) in (dict, tuple) and len(message) == 2:  # The commonest forms skip the search for marks.
-        role, text = (message.get("role"), message.get("content")) if type(message) is dict else message
-        if type(role) is str and type(text) is str:
-            speaker = roles.speaker(role)
+    # The commonest forms skip the search for marks.
+    role = text = None
+    if type(message) is dict and (len(message) == 2 or MARKS.isdisjoint(message)):
+        role, text = message.get("role"), message.get("content")
+    elif type(message) is tuple and len(message) == 2:
+        role, text = message
+    if type(role) is str and type(text) is str:
+        speaker = roles.speaker(role)
+        if len(message) == 2 or (text and speaker != "tool"):
             return [Message(speaker, users_words(text) if speaker == "user" else text)]
     found = _read(message, roles)
     return [m._replace(text=users_words(m.text)) if m.kind == "user" else m for m in found]
@@ -50,6 +67,8 @@ def wrapped(item: Keyed) -> Keyed | None:
             inner = keyed(value)
             if has_body(inner) or "role" in inner or "tool_calls" in inner or name in ("raw_item", "payload"):
                 return inner
+            if name == "message" and has_body(data := keyed(inner.get("data"))):  # A row of LangChain's SQL store.
+                return {"type": inner.get("type"), **data} if isinstance(data, dict) else data
     return None
 
 
@@ -57,7 +76,7 @@ def _read(message: Any, roles: Roles) -> list[Message]:
     if is_pair(message):
         return _said({"content": message[1]}, message[0], roles)
     item = keyed(message)
-    if True in map(item.get, _HIDDEN):
+    if any(item.get(mark) in _IS_SET for mark in _HIDDEN):
         return [Message("ignored", "text hidden from the user")]
     role = _role(item)
     if role is None:
@@ -100,7 +119,7 @@ def _said(item: Keyed, role: str, roles: Roles) -> list[Message]:
     if not found and (audio := item.get("audio")) is not None:
         found = [Message(speaker, word(field(audio, "transcript")) or "", attached=True)]
     if speaker == "bot" and not any(message.kind == "call" for message in found):
-        found += read_calls(item) or read_calls(keyed(item.get("additional_kwargs") or {}))
+        found += read_calls(item)
     if not found and any(listed(item.get(name)) for name in _ATTACHMENTS):
         return [Message(speaker, attached=True)]
     if not found and not has_body(item):
@@ -114,7 +133,7 @@ def _said(item: Keyed, role: str, roles: Roles) -> list[Message]:
 
 def _is_true(flag: Any) -> bool:
     """A table writes it as text."""
-    return str(flag).casefold() not in ("false", "0", "0.0", "no")
+    return str(flag).casefold() not in ("false", "0", "0.0", "no", "final")
 
 
 def _tool_message(item: Keyed, role: str) -> list[Message]:

@@ -1,5 +1,6 @@
 """Who is speaking, under the names that clients and corpora use."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Literal
 
@@ -39,16 +40,15 @@ class Roles:
         return self._own.get(name.strip().casefold()) == "text"
 
     def __contains__(self, name: str) -> bool:
-        return name.strip().casefold() in self._speakers
+        return name in self._speakers or name.strip().casefold() in self._speakers
 
     def speaker(self, name: str) -> Speaker:
         try:
             return self._speakers.get(name) or self._speakers[name.strip().casefold()]
         except KeyError:
             name = name[:40]
-            raise InputError(
-                f'unknown role "{name}"; map it with roles={{"{name}": "user"}} or --role {name}=user (or bot)'
-            ) from None
+            cure = f'roles={{"{name}": "user"}} or --role {shlex.quote(name)}=user (or bot)'
+            raise InputError(f'unknown role "{name}"; map it with {cure}') from None
 
 
 USUAL_ROLES = Roles()
