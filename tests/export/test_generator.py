@@ -3,6 +3,7 @@ import pickle
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -61,7 +62,8 @@ def like_the_llama(tiny, folder, kind, **settings):
 
 @pytest.mark.parametrize("kind", ["qwen3", "gemma3_text", "smollm3", "phi3", "granite"])
 def test_other_families_go_through_optimum(tiny, responder_for, tmp_path, kind):
-    pytest.importorskip("optimum.exporters.onnx", reason="needs the optimum extra")
+    if not find_spec("optimum") or not transformers.__version__.startswith("4."):
+        pytest.skip("needs the optimum extra, with its transformers 4.57")
     settings = {"logits_scaling": 2.0} if kind == "granite" else {}
     source, out = like_the_llama(tiny, tmp_path / kind, kind, pad_token_id=0, **settings), tmp_path / "out"
     assert main(["export", "generator", str(source), "--out", str(out)]) == 0 == main(["verify", str(out)])

@@ -112,15 +112,19 @@ class Experiment:
         with staged_file(path) as staging:
             staging.write_text("".join(json.dumps(line) + "\n" for line in (header, *rows)))
 
+    def _identity(self) -> object:
+        settings = {name: value for name, value in self.settings.items() if name != "server"}
+        return list(self.strategies), settings, [trial.seed for trial in self.trials]
+
     @contextmanager
     def _changing(self, path: Path, number: int) -> Iterator[Trial]:
         """Takes in what others have saved, and saves the change to one trial with it."""
         with locked(path):
             if path.exists():
-                stored = Experiment.load(path).trials
-                if [(t.seed, t.conversation) for t in stored] != [(t.seed, t.conversation) for t in self.trials]:
+                stored = Experiment.load(path)
+                if stored._identity() != self._identity():
                     raise InputError(f"{path} now holds another experiment; the last answer was not saved")
-                self.trials = stored
+                self.trials = stored.trials
             yield self.trials[number]
             self._write(path)
 

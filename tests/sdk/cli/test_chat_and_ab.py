@@ -159,3 +159,17 @@ def test_ab_stores_and_prints_no_key_and_masks_the_contexts(run, chat_server, tm
     assert run("ab", "--prepare", *server)[0] == 0 and chat_server.requests[-1]["path"].endswith("hunter2222")
     stored = (tmp_path / "ab.jsonl").read_text()
     assert "hunter" not in stored + str(printed) and "Rome with [email]" in stored
+
+
+def test_ab_shows_an_agents_tools_and_keeps_them_for_the_generator(run, chat_server):
+    call = {"id": "1", "type": "function", "function": {"name": "get_trip", "arguments": "{}"}}
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}
+    messages = [picture, {"role": "assistant", "content": "Nice."}, {"role": "user", "content": CLEAR[0]}]
+    messages += [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "3 days"},
+    ]
+    Path("agent.jsonl").write_text(json.dumps({"messages": messages}) + "\n")
+    status, _, asked = run("ab", "agent.jsonl", typed="t\n")
+    assert status == 0 and "[get_trip({})]" in asked and trials()[0]["verdict"] == "tie"
+    assert chat_server.requests[0]["messages"][-1]["content"] == "3 days"

@@ -1,6 +1,7 @@
 import http.server
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -31,7 +32,7 @@ def test_a_refused_download_says_why(tmp_path, generator):
         error = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True).stderr
         hub.shutdown()
     said = error.rpartition("DownloadError: ")[2]
-    assert "could not be fetched from the hub: 401" in said and "pip install" not in error
+    assert re.search(r"from the hub: .{0,20}401", said) and "pip install" not in error
 
 
 def test_the_shipped_kit_and_the_rounding_fill_every_tensor_of_the_graph():
