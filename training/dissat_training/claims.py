@@ -26,8 +26,6 @@ def claim_folder(
         InputError: `out` holds other files, or a run that differs. The message names each difference.
     """
     record, data = out / _RECORD, dict(data or {})
-    if not is_dataclass(settings):
-        settings, data = None, {**settings, **data}
     if out.is_file() or any(path.is_file() and _RECORD not in path.name for path in out.rglob("*")):
         stored = _stored(record)
         changed = [f"{name} has changed" for name in data if stored.get(name, _plain(data[name])) != _plain(data[name])]
@@ -35,7 +33,7 @@ def claim_folder(
         if changed:
             found = "; ".join(changed)
             raise InputError(f"{out} holds a run with other settings or data ({found}); choose another --out")
-    described = {name: value for name, value in (asdict(settings) if settings else {}).items() if name not in ignored}
+    described = {name: value for name, value in asdict(settings).items() if name not in ignored}
     with staged_file(record) as staging:
         staging.write_text(json.dumps(described | data, indent=2, default=str))
 
@@ -53,7 +51,7 @@ def _plain(value: Any) -> Any:
 
 
 def _differences(stored: Mapping[str, Any], settings: Any, prefix: str, skipped: Collection[str]) -> Iterator[str]:
-    known = {field.name: field for field in (fields(settings) if settings else ())}
+    known = {field.name: field for field in fields(settings)}
     yield from (f"it has {prefix}{name}" for name in stored if name not in known and name not in skipped)
     for name, field in known.items():
         if name not in skipped:

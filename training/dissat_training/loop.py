@@ -13,7 +13,6 @@ import torch
 from torch import nn
 from transformers import Trainer, TrainingArguments
 
-from dissat_training.claims import claim_folder as claim_folder
 
 _WARM_UP = 0.04
 

@@ -7,7 +7,6 @@ from typing import Any
 from dissat.conversation import Conversation
 from dissat.errors import InputError, InputTypeError
 from dissat.reading.assembly import Placed, assemble, system_is_the_bot
-from dissat.reading.candidates import read_turn as read_turn
 from dissat.reading.containers import messages_in
 from dissat.reading.content import Message
 from dissat.reading.harness import users_words
