@@ -29,8 +29,8 @@ _RATED_CASES = 200
 Way = Callable[[Any, Sequence[str], int], Reply]
 
 
-def replaying(samples: Sequence[str], models: dict[str, Any], **options: Any) -> Responder:
-    left = iter(samples)
+def replaying(texts: Sequence[str], models: dict[str, Any], **options: Any) -> Responder:
+    left = iter(texts)
     return Responder(lambda messages, n: [next(left) for _ in range(n)], **models, **options)
 
 

@@ -13,7 +13,6 @@ import torch
 from torch import nn
 from transformers import Trainer, TrainingArguments
 
-
 _WARM_UP = 0.04
 
 
