@@ -38,7 +38,9 @@ class Request:
         if isinstance(given, Conversation):
             return cls(conversation)
         offered = listed(given.get("tools")) if isinstance(given, Mapping) else ()
-        return cls(conversation, messages_in(given).messages, [tool for tool in offered if field(tool, "function")])
+        return cls(
+            conversation, messages_in(given, roles).messages, [tool for tool in offered if field(tool, "function")]
+        )
 
     def system(self, otherwise: str = "") -> str:
         return "\n\n".join(filter(None, (self.conversation.system or otherwise, self.advice)))
