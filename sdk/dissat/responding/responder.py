@@ -127,7 +127,7 @@ class Responder:
         top_p: float = 0.9,
         max_tokens: int | None = None,
         seed: int | None = None,
-        max_risk: float = 0.6,
+        max_risk: float = 0.8,
         accept: float | None = None,
         filters: Sequence[Filter] = (),
         scorer: DissatScorer | None = None,
