@@ -38,7 +38,8 @@ def checksum(path: Path) -> str:
 def check_writable(target: Path, inputs: Iterable[Path | None]) -> None:
     """Before long work, refuse a file for results that could not be written, or whose loss would hurt.
 
-    That is a label set, an `ab` file, a part of a bundle, one of the `inputs`, or a file already in one of them that is a folder.
+    That is a label set, an `ab` file, a part of a bundle, one of the `inputs`, or a file already in one of them
+    that is a folder.
     """
     _check_file(target)
     if any(_is_among(target.resolve(), path) for path in inputs if path):

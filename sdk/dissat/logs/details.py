@@ -60,6 +60,14 @@ def combined(parts: Iterable[Details]) -> Details:
     return first if first.problems is None else first._replace(problems=tuple(dict.fromkeys(chain(*columns[-1]))))
 
 
+def shared_out(details: Details) -> tuple[Details, Details]:
+    """Which of an exchange's optional fields are the user's, and which the bot's."""
+    if details is NO_DETAILS:
+        return details, details
+    of_user = details._replace(thumbs=None, rating=None, latency=None)
+    return of_user, details._replace(asr_confidence=None, topic_accepted=None)
+
+
 def is_absent(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and value.strip().casefold() in _ABSENT)
 

@@ -89,6 +89,14 @@ def check_length(count: int) -> None:
         )
 
 
+def count_asked(messages: Sequence[LoggedMessage]) -> int:
+    """How many messages come before the bot's last reply, if it has the last word."""
+    count = len(messages)
+    while count and messages[count - 1].message.kind in ("bot", "call", "ignored"):
+        count -= 1
+    return count
+
+
 def _overall(own: Details, of_messages: Sequence[Details]) -> Details:
     if of_messages:
         shared = combined(of_messages)

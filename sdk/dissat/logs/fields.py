@@ -1,6 +1,7 @@
 """Which column or key holds what."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -110,10 +111,12 @@ class Fields:
             # One person may have many conversations, which a record's own id tells apart.
             found["conversation"] = [key for key in keys if key in ("id", "uuid")][:1] or found["conversation"]
         names = {field: columns[0] for field, columns in found.items()}
+        needed = ("text", "role", "user", "bot", "conversation") if is_row else ("text", "role", "user", "bot")
         doubts = (
-            f'both "{columns[0]}" and "{columns[1]}" could be the {field}; choose with --column {field}={columns[0]}'
+            f'both "{columns[0]}" and "{columns[1]}" could be the {field}; '
+            f"choose with --column {field}={shlex.quote(columns[0])}"
             for field, columns in found.items()
-            if len(columns) > 1 and field in ("text", "role", "user", "bot", "conversation")
+            if len(columns) > 1 and field in needed
         )
         return Layout(names, self._id_kind(plain(names.get("conversation", ""))), next(doubts, None))
 

@@ -1,23 +1,24 @@
 """One row, or one item of a record's list, by the names of its keys: its words and its optional fields."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from dissat.errors import InputError, InputTypeError
-from dissat.logs.cells import chunks_in, decoded
-from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details
-from dissat.logs.entries import LoggedMessage
-from dissat.logs.fields import Fields, Layout
+from dissat.logs.cells import decoded
+from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details, shared_out
+from dissat.logs.entries import LoggedMessage, check_length
+from dissat.logs.fields import Layout
+from dissat.logs.formats import Options
 from dissat.logs.habits import Habits
 from dissat.logs.tally import DATA_CELLS, FileTally
+from dissat.logs.times import FIRST_DATED
 from dissat.logs.unknown_columns import UnknownColumns
 from dissat.reading.candidates import read_reply
 from dissat.reading.content import Message, is_tool_type, read_parts
-from dissat.reading.deltas import read_delta
 from dissat.reading.objects import field, has_body, listed
 from dissat.reading.parser import MARKS, read_message, wrapped
-from dissat.reading.roles import Roles, Speaker
+from dissat.reading.roles import Speaker
 
 _NESTED_DETAILS = ("metadata", "meta")
 _WORD_FIELDS = ("role", "text", "user", "bot")
@@ -34,8 +35,9 @@ def id_in(record: Mapping[str, Any], layout: Layout) -> str | None:
 class ItemReader:
     """One for each file. In a table, `is_table`, any cell may hold JSON."""
 
-    def __init__(self, roles: Roles, fields: Fields, habits: Habits, tally: FileTally, is_table: bool) -> None:
-        self.roles, self.fields, self._habits, self._tally, self.is_table = roles, fields, habits, tally, is_table
+    def __init__(self, options: Options, habits: Habits, tally: FileTally, is_table: bool) -> None:
+        self.roles, self.fields, self.first_speaker = options.roles, options.fields, options.first_speaker
+        self._habits, self._tally, self.is_table = habits, tally, is_table
         self._noted: set[tuple[str, ...]] = set()
         self._last_noted: tuple[str, Layout] | None = None
         # False while records that were held back are read a second time.
@@ -77,15 +79,27 @@ class ItemReader:
     def details(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Details:
         return read_details(record, names, self._habits)
 
-    def shared_out(self, details: Details) -> tuple[Details, Details]:
-        """Which of an exchange's optional fields are the user's, and which the bot's."""
-        if details is NO_DETAILS:
-            return details, details
-        of_user = details._replace(thumbs=None, rating=None, latency=None)
-        return of_user, details._replace(asr_confidence=None, topic_accepted=None)
-
     def logged(self, messages: Sequence[Message], details: Details = NO_DETAILS) -> list[LoggedMessage]:
         return [LoggedMessage(message, self._tally.name, self._habits.line, details) for message in messages]
+
+    def history(self, items: Sequence[Any]) -> list[LoggedMessage]:
+        check_length(len(items))
+        if items and all(isinstance(item, str) for item in items):
+            if self.first_speaker is None and len(items) > 1:
+                raise InputError(
+                    "a list of strings does not say who speaks first; give --first-speaker user or bot "
+                    '(in Python, Logs(..., first_speaker="user"))'
+                )
+            order = ("bot", "user") if self.first_speaker == "bot" else ("user", "bot")
+            items = [(order[i % 2], text) for i, text in enumerate(items)]
+        read, count = [], 0
+        for place, item in enumerate(items):
+            try:
+                read.append(self.read(item))
+            except InputError as error:
+                raise type(error)(f"message {place + 1}: {error}") from None
+            check_length(count := count + len(read[-1]))
+        return [each for item in (read[::-1] if _is_newest_first(read) else read) for each in item]
 
     def read(self, item: Any) -> list[LoggedMessage]:
         """An item of a conversation's list."""
@@ -93,14 +107,7 @@ class ItemReader:
             return self.logged(read_message(item, self.roles))
         flat, layout = self.layout(item)
         self._note_fields({name: key for name, key in layout.names.items() if name != "conversation"}, words=True)
-        return self._read(item, flat, layout, self.is_flat(item, layout), in_cells=False)
-
-    def read_row(
-        self, row: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool
-    ) -> list[LoggedMessage]:
-        if layout.doubt and "the conversation" in layout.doubt and is_flat:
-            raise InputError(layout.doubt)
-        return self._read(row, flat, layout, is_flat, self.is_table)
+        return self.read_with(item, flat, layout, self.is_flat(item, layout), in_cells=False)
 
     def is_flat(self, item: Mapping[str, Any], layout: Layout) -> bool:
         """Whether its words are found by the names of its keys, and not by the marks of a client's own form."""
@@ -119,13 +126,13 @@ class ItemReader:
             return False
         return "role" not in names or not has_body(item) if "text" in names else "type" not in item
 
-    def _read(
+    def read_with(
         self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool, in_cells: bool
     ) -> list[LoggedMessage]:
         names = layout.names
         if not is_flat:
             messages = self._in_its_own_form(item, names)
-        elif layout.doubt and "the conversation" not in layout.doubt:
+        elif layout.doubt:
             raise InputError(layout.doubt)
         elif "role" in names and "text" in names:
             messages = self._message(item, names, in_cells)
@@ -136,9 +143,9 @@ class ItemReader:
             )
         else:
             details = self.details(flat, names)
-            of_user, of_bot = self.shared_out(details) if "bot" in names else (details, details)
-            asked = self._cell(item.get(names.get("user") or names.get("text", "")), "user")
-            answered = self._cell(item.get(names["bot"]), "bot") if "bot" in names else []
+            of_user, of_bot = shared_out(details) if "bot" in names else (details, details)
+            asked = self.cell(item.get(names.get("user") or names.get("text", "")), "user")
+            answered = self.cell(item.get(names["bot"]), "bot") if "bot" in names else []
             return self.logged(asked, of_user) + self.logged(answered, of_bot)
         spoken = messages and messages[0].kind != "ignored"
         return self.logged(messages, self.details(flat, names) if spoken else NO_DETAILS)
@@ -161,13 +168,13 @@ class ItemReader:
             raise InputError(f'"{names["role"]}" is empty')
         speaker = self.roles.speaker(role := _as_text(role) if isinstance(role, int | float) else str(role))
         if in_cells and speaker in ("user", "bot") and decoded(text) is not text:
-            return self._cell(text, speaker)
+            return self.cell(text, speaker)
         if isinstance(text, str) and speaker != "tool" and text and MARKS.isdisjoint(item):
             return read_message((role, text), self.roles)
         given = {key: value for key, value in item.items() if value != "" and key not in ("type", "id")}
         return read_message(given | {"role": role, "content": text}, self.roles)
 
-    def _cell(self, value: Any, speaker: Speaker) -> list[Message]:
+    def cell(self, value: Any, speaker: Speaker) -> list[Message]:
         """JSON that holds no words makes a turn with no text, as an attachment does."""
         data = decoded(_as_text(value))
         if not data or isinstance(data, str):
@@ -194,15 +201,13 @@ class ItemReader:
                 return self.words_in(data[named[0]], speaker, depth + 1)
         return []
 
-    def reply(self, response: Any, history: Callable[[Sequence[Any]], list[LoggedMessage]]) -> list[LoggedMessage]:
-        """What a call's response holds. `history` reads a list of messages."""
-        if messages := listed(field(response, "messages")):
-            return history(messages)
-        if field(response, "error") and not field(response, "output"):
-            return self.logged([Message("ignored", "responses that are errors")])
-        if chunks := chunks_in(response):
-            response = "".join(map(read_delta, chunks))
-        return self.logged(self._cell(response, "bot"))
+
+def _is_newest_first(items: Sequence[Sequence[LoggedMessage]]) -> bool:
+    """As many services list a conversation's messages. Times of day alone may only have passed midnight."""
+    if not items or not items[0] or items[0][0].details.time is None:
+        return False
+    times = [item[0].details.time or 0 for item in items if item]
+    return times[0] > times[-1] > FIRST_DATED and times == sorted(times, reverse=True)
 
 
 def traced_argument(data: Any) -> Any:

@@ -27,8 +27,8 @@ class Entries:
     def __init__(self, source: Source, options: Options, tally: FileTally) -> None:
         self._source, self._options = source, options
         self._habits = Habits(options.date_order)
-        self._items = ItemReader(options.roles, options.fields, self._habits, tally, source.format in _TABLES)
-        self._records = RecordReader(self._items, options.first_speaker, source.votes)
+        self._items = ItemReader(options, self._habits, tally, source.format in _TABLES)
+        self._records = RecordReader(self._items, source.votes)
 
     def __iter__(self) -> Iterator[tuple[int, Entry | InputError | Conversation]]:
         with Held() as held:

@@ -47,10 +47,9 @@ def sources_of(paths: list[Path], options: Options, tally: Tally) -> Iterator[So
                 if raw.peek().startswith((b"PK\x03\x04", b"PK\x05\x06")):
                     yield from _members(raw, name_of(path), options, tally)
                     continue
-                feedback = path.with_name(FEEDBACK) if path.name.startswith("conversations") else None
-                votes = (
-                    _votes(partial(opened_bytes, feedback), str(feedback)) if feedback and feedback.is_file() else {}
-                )
+                feedback = path.parent / FEEDBACK
+                has_votes = path.name.startswith("conversations") and feedback.is_file()
+                votes = _votes(partial(opened_bytes, feedback), str(feedback)) if has_votes else {}
                 with records_in(raw, name_of(path), options) as (form, records):
                     yield Source(name_of(path), form, records, path != files[0], votes)
 
