@@ -21,7 +21,7 @@ _NAMES = {
     "text": ("text message content utterance body messagetext msg transcript", "value parts"),
     "user": (
         "usertext usermessage userutterance userinput usersaid userquery userprompt customermessage",
-        "prompt question query input request",
+        "prompt question query input request instruction",
         "user human customer",
     ),
     "bot": (

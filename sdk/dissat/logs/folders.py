@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Set
+from functools import partial
 from itertools import groupby
 from pathlib import Path, PurePath
 from typing import TypeVar
@@ -16,6 +17,8 @@ _LOG_NAME = re.compile(
     r"(?:\.(?P<age>\d{1,4})|[._-](?P<date>\d{4}-?\d\d[\d_T-]*))?(?:\.gz)?",
     re.IGNORECASE,
 )
+# As loguru and Logback do: chat.2026-03-04.log, chat.1.log. Only chat.log beside it shows that this is rotation.
+_MARK_INSIDE = re.compile(r"(.+?)(\.\d{1,4}|[._-]\d{4}-?\d\d[\d_T-]*)(\.log)(?:\.gz)?")
 _EXPORTED = re.compile(r"conversations(?:-\d+)?\.json")
 _BESIDE_AN_EXPORT = (
     "user.json",
@@ -55,19 +58,22 @@ def logs_among(paths: list[_Path]) -> list[_Path]:
     with_conversations = {path.parent for path in paths if _EXPORTED.fullmatch(path.name)}
     exports = {path.parent for path in paths if path.name in _BESIDE_AN_EXPORT} & with_conversations
     logs = (path for path in paths if _LOG_NAME.fullmatch(path.name))
-    return sorted(
-        (path for path in logs if _EXPORTED.fullmatch(path.name) or exports.isdisjoint(path.parents)), key=_age
-    )
+    kept = [path for path in logs if _EXPORTED.fullmatch(path.name) or exports.isdisjoint(path.parents)]
+    return sorted(kept, key=partial(_age, set(kept)))
 
 
-def _age(path: PurePath) -> tuple[PurePath, int, bool, str]:
-    if not (found := _LOG_NAME.fullmatch(path.name)):
+def _age(others: Set[PurePath], path: PurePath) -> tuple[PurePath, int, bool, str]:
+    name = path.name
+    if (inside := _MARK_INSIDE.fullmatch(name)) and path.with_name(inside[1] + inside[3]) in others:
+        name = inside[1] + inside[3] + inside[2]
+    if not (found := _LOG_NAME.fullmatch(name)):
         return path, 0, False, ""
     return path.with_name(found["base"]), -int(found["age"] or -1), not found["date"], found["date"] or ""
 
 
-def rotations(paths: Iterable[_Path]) -> Iterator[list[_Path]]:
+def rotations(paths: list[_Path]) -> Iterator[list[_Path]]:
     """The files of one rotated log together, oldest first, since a conversation may run from one into the next."""
-    for _, group in groupby(paths, key=lambda path: _age(path)[0]):
-        files = sorted(group, key=_age)
-        yield from [files] if len(set(map(_age, files))) == len(files) else ([path] for path in files)
+    age = partial(_age, set(paths))
+    for _, group in groupby(paths, key=lambda path: age(path)[0]):
+        files = sorted(group, key=age)
+        yield from [files] if len(set(map(age, files))) == len(files) else ([path] for path in files)

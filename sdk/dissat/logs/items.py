@@ -16,11 +16,15 @@ from dissat.logs.times import FIRST_DATED
 from dissat.logs.unknown_columns import UnknownColumns
 from dissat.reading.candidates import read_reply
 from dissat.reading.content import Message, is_tool_type, read_parts
-from dissat.reading.objects import field, has_body, listed
+from dissat.reading.objects import field, first, has_body, listed
 from dissat.reading.parser import MARKS, read_message, wrapped
 from dissat.reading.roles import Speaker
 
 _NESTED_DETAILS = ("metadata", "meta")
+# These may hold anything under our other names, so only a conversation's id is taken from them.
+_NESTED_IDS = ("context", "extra", "properties", "attributes")
+# A value in an object of its own, as in {"session": {"id": 7}}, and as MongoDB and Firestore export ids and times.
+_BOXES = {"conversation": ("id", "$oid"), "time": ("$date", "_seconds", "seconds"), "thumbs": ("rating",)}
 _WORD_FIELDS = ("role", "text", "user", "bot")
 _OWN_FORM_MARKS = ("lc", "parts", "blocks")
 
@@ -65,16 +69,30 @@ class ItemReader:
     def layout(
         self, record: Mapping[str, Any], scalars: bool = False, is_row: bool = False
     ) -> tuple[Mapping[str, Any], Layout]:
-        """The record with its metadata lifted to the top, and the names of its fields."""
-        for key in _NESTED_DETAILS:
-            if key in record and isinstance(nested := record[key], Mapping):
-                lifted = self.fields.candidates(tuple(nested))
-                wanted = (name for kind, names in lifted.items() if kind not in _WORD_FIELDS for name in names)
-                record = {name: nested[name] for name in wanted if name != "id"} | dict(record)
-        if "parse_data" in record and (confidence := field(record, "parse_data", "intent", "confidence")) is not None:
-            record = {"confidence": confidence, **record}  # Rasa.
+        """The record with its nested fields lifted to the top, and the names of its fields."""
+        if dict in map(type, record.values()):
+            record = self._lifted(record)
         keys = tuple(k for k, v in record.items() if not isinstance(v, list | dict)) if scalars else tuple(record)
         return record, self.fields.layout(keys, is_row)
+
+    def _lifted(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        lifted: dict[str, Any] = {}
+        unboxed = {}
+        boxed = {key: _BOXES.get(kind, ()) for kind, key in self.fields.layout(tuple(record)).names.items()}
+        for key, nested in record.items():
+            if not isinstance(nested, dict):
+                continue
+            if key in _NESTED_DETAILS:
+                found = self.fields.candidates(tuple(nested))
+                wanted = (name for kind, names in found.items() if kind not in _WORD_FIELDS for name in names)
+                lifted |= {name: nested[name] for name in wanted if name != "id"}
+            elif (value := first(nested, boxed.get(key, ()))) is not None:
+                unboxed[key] = value.get("$numberLong") if isinstance(value, dict) else value
+            elif key in _NESTED_IDS and (inner := self.fields.layout(tuple(nested))).id_kind == "conversation":
+                lifted |= {name: nested[name] for kind, name in inner.names.items() if kind == "conversation"}
+        if (confidence := field(record, "parse_data", "intent", "confidence")) is not None:
+            lifted["confidence"] = confidence  # Rasa.
+        return {**lifted, **record, **unboxed}
 
     def details(self, record: Mapping[str, Any], names: Mapping[str, str]) -> Details:
         return read_details(record, names, self._habits)

@@ -7,6 +7,7 @@ from dissat.errors import InputError
 from dissat.logs.calls import REQUESTS
 from dissat.logs.cells import decoded, unquoted
 from dissat.logs.items import ItemReader
+from dissat.logs.transcripts import messages_in_text
 from dissat.reading.containers import HISTORIES, MESSAGE_LISTS, holds_messages
 from dissat.reading.objects import field, listed
 
@@ -26,11 +27,21 @@ def with_usual_keys(record: Mapping[str, Any], names: Mapping[str, str], items: 
             record = {**record, "input": unquoted(record["input"]), "output": unquoted(record["output"])}
         if "bot" in names:
             record = _as_a_call(record, names, items)
+        elif transcript := _transcript(record, names, items):
+            record = transcript
         elif names.get("text") == "message":  # As LangChain keeps a whole message in SQL.
             record = {**record, "message": decoded(record["message"])}
     if _DATA_COLUMNS.isdisjoint(record):
         return record
     return {key: decoded(value) if key in _DATA_COLUMNS else value for key, value in record.items()}
+
+
+def _transcript(record: Mapping[str, Any], names: Mapping[str, str], items: ItemReader) -> Mapping[str, Any] | None:
+    """A support tool may export a conversation a row, with all its turns in one cell."""
+    for key in (names.get("text", ""), "messages", "conversation", "dialogue"):
+        if isinstance(cell := record.get(key), str) and (messages := messages_in_text(cell, items.roles)):
+            return {name: value for name, value in record.items() if name != key} | {"messages": messages}
+    return None
 
 
 def _as_a_call(record: Mapping[str, Any], names: Mapping[str, str], items: ItemReader) -> Mapping[str, Any]:

@@ -149,7 +149,9 @@ class RecordReader:
             flat, layout = self._items.layout({key: v for key, v in record.items() if key != "call_id"}, is_row=True)
             name, names = id_in(flat, layout), layout.names
         if name is None and "conversation" in names and layout.id_kind == "conversation" and is_flat:
-            if "bot" in names and not self._items.is_table:  # A trace outside any session.
+            if "bot" in names and (
+                names["bot"] == "output" or not self._items.is_table
+            ):  # A trace outside any session.
                 self._items.note("an exchange a row", layout)
                 return Snapshot(None, messages)
             raise InputError(

@@ -86,6 +86,18 @@ def transcript_records(lines: Iterable[str], roles: Roles) -> Iterator[tuple[int
         yield from _conversations(chain(chain.from_iterable(held.release()), waiting), roles, style)
 
 
+def messages_in_text(text: str, roles: Roles) -> list[dict[str, str | None]]:
+    """Of a cell that holds a whole transcript, and none for any other text."""
+    if "\n" not in text or not (found := _SPOKEN.match(text)) or found["role"] not in roles:
+        return []
+    speeches = [item for _, item in _speeches(text.splitlines(True), roles, _Style()) if isinstance(item, Speech)]
+    if not {"user", "bot"} <= {roles.speaker(speech.role) for speech in speeches}:
+        return []
+    if isinstance(checked := _checked(speeches, roles)[1], InputError):
+        raise checked
+    return [{"role": each.role, "content": "".join(each.text).strip(), "time": each.time} for each in checked]
+
+
 def _conversations(
     speeches: Iterable[tuple[Any, ...]], roles: Roles, style: _Style
 ) -> Iterator[tuple[int, list[Speech] | InputError]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from dissat.conversation import Conversation, Role, ToolUse, Turn
+from dissat.reading.citations import without_citations
 from dissat.reading.content import Message
 
 # A message, after the index in the source of the item that held it.
@@ -22,6 +23,7 @@ def assemble(messages: Sequence[Placed], prompt: str | None = None) -> Conversat
     for place, message in messages:
         kind, text = message.kind, message.text
         if kind == "user" or kind == bot:
+            text = text if kind == "user" else without_citations(text)
             blank = not text or text.isspace()
             if blank and not message.attached:
                 continue

@@ -8,10 +8,6 @@ from typing import Any, NamedTuple
 from dissat.errors import InputError
 from dissat.reading.objects import Keyed, field, first, keyed, listed
 
-# ChatGPT writes a citation or a named thing between characters for private use: U+E200, its kind, U+E202, its
-# fields, U+E201. Older exports have the brackets 【】.
-_ENTITY = re.compile(r'\ue200(?:entity\ue202\["[^"]*", ?"((?:[^"\\]|\\.)*)"|url\ue202([^\ue202\ue201]*))')
-_MARKER = re.compile(" ?\ue200[^\ue200\ue201]*\ue201| ?【[^【】†]{0,40}†[^【】]*】|[\ue203\ue204\ue206]")
 # Open WebUI keeps reasoning and tool calls in the text, folded away.
 _FOLDED = re.compile(r'<details type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>|\Z)\s*', re.DOTALL)
 _BLOCK_TAGS = ("p", "br", "div", "li", "tr", "h1", "h2", "h3", "h4", "pre", "blockquote")
@@ -72,6 +68,9 @@ def _chatgpt_message(message: Keyed) -> dict[str, Any]:
     parts = listed(content.get("parts")) or [content.get("text")]
     read = {"role": role, "id": message.get("id"), "time": message.get("create_time")}
     text = "\n".join(part for part in parts if isinstance(part, str))
+    is_drawn = role == "tool" and any(field(part, "content_type") == "image_asset_pointer" for part in parts)
+    if is_drawn:  # The user sees the picture as the reply.
+        return read | {"role": "assistant", "content": [{"type": "image"}]}
     if role == "tool":
         return read | {"content": text, "name": field(message.get("author"), "name")}
     if message.get("recipient") not in (None, "all"):
@@ -80,16 +79,7 @@ def _chatgpt_message(message: Keyed) -> dict[str, Any]:
         return _ignored("hidden_message")
     if (kind := content.get("content_type")) not in (None, "text", "multimodal_text"):
         return _ignored(f"chatgpt_{kind}")
-    spoken = [_without_markers(part) if isinstance(part, str) else part for part in parts]
-    return read | {"content": spoken, "attachments": field(message.get("metadata"), "attachments")}
-
-
-def _without_markers(text: str) -> str:
-    def shown(marker: re.Match[str]) -> str:
-        named = _ENTITY.search(marker[0])
-        return marker[0][: named.start()] + (named[1] or named[2] or "").replace('\\"', '"') if named else ""
-
-    return _MARKER.sub(shown, text)
+    return read | {"content": parts, "attachments": field(message.get("metadata"), "attachments")}
 
 
 def _claude(record: Keyed) -> list[Any]:

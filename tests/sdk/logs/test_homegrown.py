@@ -168,3 +168,88 @@ def test_pairs_in_a_history_are_exchanges_unless_they_name_a_role():
     assert turns_of([read_conversation({"history": [SAID[:2]], "message": SAID[2]})]) == [TURNS[:3]]
     named = {"history": [("Berater", SAID[1])], "message": SAID[2]}
     assert turns_of([read_conversation(named, Roles({"Berater": "bot"}))]) == [TURNS[1:3]]
+
+
+@pytest.mark.parametrize("write", [jsonl, table])
+@pytest.mark.parametrize("key", ["transcript", "conversation"])
+def test_a_cell_may_hold_a_whole_transcript(logs, write, key):
+    text = "\n".join(f"{role.title()}: {said}" for role, said in TURNS)
+    found = list(logs(write([{"id": name, key: text, "rating": "2"} for name in "ab"])))
+    assert turns_of(found) == [TURNS, TURNS]
+    assert [(each.id, each.overall.rating) for each in found] == [("a", 2), ("b", 2)]
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        lambda name: {"session": {"id": name}, "ts": {"_seconds": 1772618400}},
+        lambda name: {"context": {"session_id": name, "date": "tomorrow"}, "ts": 1772618400},
+        lambda name: {"chatId": {"$oid": name}, "createdAt": {"$date": {"$numberLong": "1772618400000"}}},
+    ],
+)
+def test_ids_and_times_may_be_in_objects(logs, nested):
+    found = list(logs(jsonl(nested(name) | message for name in "ab" for message in MESSAGES)))
+    assert [(each.id, len(each.turns), each.overall.time) for each in found] == [(n, 6, 1772618400) for n in "ab"]
+
+
+def test_traces_outside_any_session_stand_alone_in_a_table_too(logs):
+    rows = calls(lambda h, q, a: {"sessionId": "", "input": q, "output": a})
+    assert turns_of(logs(table(rows))) == [TURNS[:2], TURNS[2:4], TURNS[4:]]
+
+
+def test_an_instruction_beside_an_empty_input_is_not_dropped(logs):
+    with pytest.raises(DissatError, match="--column user=instruction"):
+        list(logs(jsonl([{"instruction": "Hi", "input": "", "output": "Hello"}])))
+
+
+def test_a_graphs_state_repeats_its_history(logs):
+    def run(history, question, answer):
+        state = {"messages": MESSAGES[: len(history) + 2]}
+        inputs = {"messages": [{"role": "user", "content": question}]}
+        return {"run_type": "chain", "id": question, "inputs": inputs, "outputs": state, "thread_id": "s"}
+
+    assert turns_of(logs(jsonl(calls(run)))) == [TURNS]
+
+
+def test_older_spans_number_their_messages(logs):
+    def span(history, question, answer):
+        sent = enumerate(body(history, question)["messages"])
+        prompt = {f"gen_ai.prompt.{i}.{key}": value for i, message in sent for key, value in message.items()}
+        return {"traceId": question, "attributes": prompt | {"gen_ai.completion.0.content": answer}}
+
+    assert turns_of(logs(jsonl(calls(span)))) == [TURNS]
+
+
+def test_chatgpts_picture_is_a_reply_and_its_references_are_no_speech():
+    said = [
+        ("user", "Draw it"),
+        ("tool", {"content_type": "image_asset_pointer"}),
+        ("user", "Why blue?"),
+        ("assistant", "It is the sky. :contentReference[oaicite:0]{index=0}"),
+    ]
+    nodes = {
+        str(i): {"parent": str(i - 1) if i else None, "message": {"author": {"role": role}, "content": {"parts": [x]}}}
+        for i, (role, x) in enumerate(said)
+    }
+    texts = [turn.text for turn in read_conversation({"mapping": nodes}).turns]
+    assert texts == ["Draw it", "", "Why blue?", "It is the sky."]
+
+
+def test_claudes_regenerated_reply_is_left_out():
+    said = [("a", "root", "human", "Hi"), ("b", "a", "assistant", "Old"), ("c", "a", "assistant", "New")]
+    messages = [dict(zip(("uuid", "parent_message_uuid", "sender", "text"), each, strict=True)) for each in said]
+    assert [turn.text for turn in read_conversation({"chat_messages": messages}).turns] == ["Hi", "New"]
+
+
+def test_citation_marks_are_no_speech_outside_an_export_either(logs):
+    cited = calls(lambda h, q, a: {"request": body(h, q), "response": completion(f"{a}【4:0†source】")})
+    assert turns_of(logs(jsonl(cited))) == [TURNS]
+
+
+@pytest.mark.parametrize("older", [("2", "1"), ("2026-03-01_10-00-00_1", "2026-03-02_10-00-00_1")])
+def test_a_rotated_files_mark_may_come_before_its_suffix(tmp_path, older):
+    for i, name in enumerate((*(f"chat.{mark}.log" for mark in older), "chat.log")):
+        (tmp_path / name).write_text(jsonl(MESSAGES[2 * i : 2 * i + 2]))
+    assert turns_of(Logs(tmp_path)) == [TURNS]
+    (tmp_path / "chat.log").unlink()
+    assert len(list(Logs(tmp_path))) == 2
