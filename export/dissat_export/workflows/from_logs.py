@@ -22,7 +22,7 @@ from dissat_training.claims import claim_folder
 from dissat_training.corpora.records import fingerprint
 from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs import comparison, paper, silver
-from dissat_training.from_logs.comparison import Comparison, Table
+from dissat_training.from_logs.comparison import OldAndNew, Table
 from dissat_training.from_logs.fine_tuning import fine_tune, held_out_part, written_cases
 from dissat_training.predictor import held_out
 from dissat_training.predictor.checkpoint import Checkpoint
@@ -96,7 +96,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     return outcome
 
 
-def _fault(compared: Comparison, paper: bool) -> str | None:
+def _fault(compared: OldAndNew, paper: bool) -> str | None:
     if compared.agreement_gain.low <= 0:
         return "the new model is no better than the old one on your held-out conversations, beyond chance"
     # The paper's model never learns to compare replies. Whoever asks for it sees that in the table.

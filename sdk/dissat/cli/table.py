@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dissat.escaping import printable
-from dissat.scoring.problems import BOT_ERRORS
+from dissat.scoring.problems import USER_UNCLEAR
 
 _WORTH_SHOWING = 0.2
 
@@ -20,7 +20,7 @@ def shown(text: str, limit: int | None = None) -> str:
 
 def likeliest(problems: Mapping[str, float] | None) -> str:
     """A reply's two likeliest errors, if they are at all likely."""
-    errors = sorted(((problems[name], name) for name in BOT_ERRORS), reverse=True) if problems else []
+    errors = sorted(((p, name) for name, p in (problems or {}).items() if name != USER_UNCLEAR), reverse=True)
     return ", ".join(f"{name} {p:.2f}" for p, name in errors[:2] if p >= _WORTH_SHOWING)
 
 

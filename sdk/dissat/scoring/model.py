@@ -13,7 +13,7 @@ from dissat.errors import BundleError
 from dissat.scoring.context import Passage, read_context
 from dissat.scoring.marks import Marker
 from dissat.scoring.problems import PAPER_PROBLEMS
-from dissat.scoring.runs import LARGE_CALL_TOKENS, Verdict, run_packed, verdict_at
+from dissat.scoring.runs import LARGE_CALL_TOKENS, RawRisk, run_packed, verdict_at
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class ScorerModel:
 
     def verdicts(
         self, requests: Sequence[tuple[Prepared, Sequence[Ids]]], finished: bool = True
-    ) -> list[dict[Ids, Verdict]]:
+    ) -> list[dict[Ids, RawRisk]]:
         """For each context, a verdict on each of its replies. A model that does not attend takes all as finished."""
         if self._graph:
             return [dict(self._attended(context, replies, finished)) for context, replies in requests]
@@ -65,7 +65,7 @@ class ScorerModel:
         [found] = self.verdicts([(self.prepare(conversation), replies)])
         return [found[reply].risk for reply in replies]
 
-    def _attended(self, context: Prepared, replies: Sequence[Ids], finished: bool) -> Iterator[tuple[Ids, Verdict]]:
+    def _attended(self, context: Prepared, replies: Sequence[Ids], finished: bool) -> Iterator[tuple[Ids, RawRisk]]:
         assert self._graph and context.marker
         parts, large = list(chunks([*{*replies}])), sum(map(len, replies)) > LARGE_CALL_TOKENS
         for part in parts:

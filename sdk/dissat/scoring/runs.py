@@ -18,7 +18,7 @@ LARGE_CALL_TOKENS = 4096
 _Run = dict[Context, list[Ids]]
 
 
-class Verdict(NamedTuple):
+class RawRisk(NamedTuple):
     risk: float
     # `None` from a model that names no problems.
     problems: dict[str, float] | None
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 
 def run_packed(
     session: Session, requests: Iterable[tuple[Context, Iterable[Ids]]], layout: Layout, problems: Sequence[str]
-) -> dict[tuple[Context, Ids], Verdict]:
+) -> dict[tuple[Context, Ids], RawRisk]:
     wanted: dict[Context, set[Ids]] = defaultdict(set)
     for context, replies in requests:
         wanted[context].update(replies)
@@ -43,9 +43,9 @@ def run_packed(
     return verdicts
 
 
-def verdict_at(outputs: Mapping[str, NDArray[Any]], place: int, problems: Sequence[str]) -> Verdict:
+def verdict_at(outputs: Mapping[str, NDArray[Any]], place: int, problems: Sequence[str]) -> RawRisk:
     named = dict(zip(problems, outputs["problems"][place].tolist(), strict=True)) if problems else None
-    return Verdict(float(outputs["p_dissatisfied"][place]), named)
+    return RawRisk(float(outputs["p_dissatisfied"][place]), named)
 
 
 def _runs(wanted: dict[Context, set[Ids]], most_contexts: int) -> Iterator[_Run]:

@@ -24,7 +24,7 @@ from dissat.reading.roles import Roles
 from dissat.scoring import repeats
 from dissat.scoring.model import Prepared, ScorerModel
 from dissat.scoring.order import in_order
-from dissat.scoring.runs import Verdict
+from dissat.scoring.runs import RawRisk
 from dissat.scoring.watch import Watch
 from dissat.threads import in_thread
 
@@ -230,7 +230,7 @@ def _listed(items: Iterable[Any], name: str) -> list[Any]:
 
 
 def _results(
-    context: _Context, candidates: Sequence[GivenReply], spoken: Mapping[str, Tokens], verdicts: Mapping[Ids, Verdict]
+    context: _Context, candidates: Sequence[GivenReply], spoken: Mapping[str, Tokens], verdicts: Mapping[Ids, RawRisk]
 ) -> Iterator[RankedReply]:
     for i, candidate in enumerate(candidates):
         if tokens := spoken.get(candidate.text):

@@ -26,7 +26,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class OldAndNew:
     table: Table
     # New less old.
     agreement_gain: Estimate
@@ -57,7 +57,7 @@ def _grouped(conversations: Sequence[Judged], *columns: Sequence[float]) -> list
     return np.split(rows, np.cumsum([len(conversation.risks) for conversation in conversations])[:-1])
 
 
-def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Sequence[Case]) -> Comparison:
+def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Sequence[Case]) -> OldAndNew:
     cases = [conversation.case(i) for conversation in conversations for i in conversation.risks]
     judged = _grouped(conversations, *([row[0] for row in model(cases)] for model in (old, new)))
     pairs = []
@@ -78,7 +78,7 @@ def compare(old: Judge, new: Judge, conversations: Sequence[Judged], written: Se
         row("general cases: good reply over bad", pairs, lambda rows, column: float(rows[:, column].mean())),
     ]
     header = ("held out", "n", "old", "new", "difference (95% interval)")
-    return Comparison(Table(header, table), table[0][-1], table[2][-1])
+    return OldAndNew(Table(header, table), table[0][-1], table[2][-1])
 
 
 def ablation_table(conversations: Sequence[Judged], risks: Mapping[str, Sequence[float]], base_rate: float) -> Table:

@@ -30,14 +30,14 @@ _BLOCK_SLOTS = 512
 
 
 @dataclass(frozen=True, order=True)
-class Row:
+class TokenRow:
     ids: Ids
     # For each reply: the place whose state is read, and its silver label.
     ends: tuple[int, ...]
     targets: tuple[float, ...]
 
 
-def _rows(conversation: Judged, packer: Packer, view: str) -> Iterator[Row]:
+def _rows(conversation: Judged, packer: Packer, view: str) -> Iterator[TokenRow]:
     turns = [packer.turn(turn.text).ids for turn in conversation.turns]
     silent, waiting = packer.turn("").ids, sorted(conversation.silver)
     while waiting:
@@ -57,12 +57,12 @@ def _rows(conversation: Judged, packer: Packer, view: str) -> Iterator[Row]:
                 if view == "reply only":
                     ids, ends = list(turns[i]), [len(turns[i]) - 1]
                     break
-        yield Row(tuple(ids[: ends[-1] + 1]), tuple(ends), tuple(targets))
+        yield TokenRow(tuple(ids[: ends[-1] + 1]), tuple(ends), tuple(targets))
 
 
-def _batches(conversations: Sequence[Judged], packer: Packer, view: str) -> list[list[Row]]:
+def _batches(conversations: Sequence[Judged], packer: Packer, view: str) -> list[list[TokenRow]]:
     """Each view has the same conversations in the same batch."""
-    batches: list[list[Row]] = []
+    batches: list[list[TokenRow]] = []
     room = 0
     for conversation in conversations:
         if room <= 0 and conversation.silver:
@@ -79,9 +79,9 @@ class _Learner(nn.Module):
         super().__init__()
         self.predictor = predictor
 
-    def risks(self, rows: Sequence[Row]) -> Tensor:
+    def risks(self, rows: Sequence[TokenRow]) -> Tensor:
         backbone = self.predictor.backbone
-        states: dict[Row, Tensor] = {}
+        states: dict[TokenRow, Tensor] = {}
         waiting = sorted(set(rows), key=lambda row: (-len(row.ids), row))
         while waiting:
             size = max(1, _BLOCK_SLOTS // len(waiting[0].ids))
@@ -91,7 +91,7 @@ class _Learner(nn.Module):
             states |= {row: top[i, list(row.ends)].float() for i, row in enumerate(block)}
         return self.predictor.probability(self.predictor.head(torch.cat([states[row] for row in rows]))[1])
 
-    def forward(self, rows: Sequence[Row]) -> dict[str, Tensor]:
+    def forward(self, rows: Sequence[TokenRow]) -> dict[str, Tensor]:
         risks = self.risks(rows)
         return {"loss": (risks - risks.new_tensor([target for row in rows for target in row.targets])).square().mean()}
 

@@ -40,7 +40,7 @@ class InContext(NamedTuple):
     own_lengths: Sequence[Tensor]
 
 
-class ContextAttention:
+class ReplyAttention:
     """Passages see themselves alone. A reply sees itself and, under a bias for each kind, its context's passages."""
 
     def __init__(self, passages: BlockAttention, given: InContext, bias: Tensor) -> None:

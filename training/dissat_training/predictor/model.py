@@ -13,7 +13,7 @@ from dissat_training.backbones.families import describe
 from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.critic import Critic, Words
-from dissat_training.predictor.grounding import ContextAttention, Grounding, InContext
+from dissat_training.predictor.grounding import ReplyAttention, Grounding, InContext
 from dissat_training.predictor.heads import LastStateHead, TurnHead
 
 
@@ -95,7 +95,7 @@ class Predictor(nn.Module):
         ids, positions = torch.cat([rows.token_ids, own.token_ids]), torch.cat([rows.positions, own.positions])
         added = functional.pad(own.marks @ self.grounding.marks, (0, 0, len(rows.token_ids), 0))
         with mixed_precision(self.backbone):
-            attention = ContextAttention(rows, own, self.grounding.bias)
+            attention = ReplyAttention(rows, own, self.grounding.bias)
             states = Unpadded(self.backbone, attention).states(ids, positions, added)
         lengths = torch.cat([(block >= 0).sum(1) for block in blocks])[:turns]
         first, count = int(lengths.sum()), len(own.lengths)
