@@ -18,6 +18,8 @@ _VALIDATION = 0.08
 _BLOCK = 10
 # The labeller has not learned these either, so they alone show how far to trust it.
 _UNSEEN_WEIGHT = 3.0
+# Half of their follow-ups are dissatisfied, against a tenth of real ones.
+_WRITTEN_WEIGHT = 0.5
 
 
 def real_chats(data: Path) -> Iterator[Labelled]:
@@ -39,7 +41,14 @@ def written_chats() -> Iterator[Labelled]:
         for number, line in enumerate(path.read_bytes().splitlines()):
             conversation, chances = _written(json.loads(line))
             part = part_of(f"{path.name} {number // _BLOCK}", False)
-            yield Labelled("written chats", events_of(conversation), part, dissatisfied=chances, memorised=True)
+            yield Labelled(
+                "written chats",
+                events_of(conversation),
+                part,
+                dissatisfied=chances,
+                weight=_WRITTEN_WEIGHT,
+                memorised=True,
+            )
 
 
 def _written(rows: list[list[str]]) -> tuple[Conversation, dict[int, float]]:

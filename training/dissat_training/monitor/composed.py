@@ -11,7 +11,7 @@ from dissat.monitoring.attempts import Attempt, attempt
 from dissat.monitoring.events import event
 from dissat_training.monitor.labelled import CONTENTED, RECIPES, Labelled, part_of
 
-_COMMAND_RUNS, _CIRCLES, _TOOL_RUNS = 600, 400, 1200
+_COMMAND_RUNS, _VARIED_RUNS, _CIRCLES, _TOOL_RUNS = 600, 150, 400, 1200
 # The chance that a user is dissatisfied, by how often they have had to ask again.
 _BY_RETRIES = (CONTENTED, 0.55, 0.85, 0.95)
 _AFTER_A_RETRY = 0.15
@@ -29,8 +29,16 @@ class _Composer:
     def _any(self, name: str) -> Any:
         return self._rng.choice(self._parts[name])
 
-    def _filled(self, texts: Sequence[str], number: int) -> str:
-        return self._rng.choice(texts).replace("{n}", str(number)).replace("{x}", self._any("names"))
+    def _filled(self, texts: Sequence[str], number: int, name: str | None = None) -> str:
+        return self._rng.choice(texts).replace("{n}", str(number)).replace("{x}", name or self._any("names"))
+
+    def varied(self) -> Iterator[_Exchange]:
+        """One request, about one thing after another."""
+        wording, reply = map(self._rng.choice, self._any("varied"))
+        for number, name in enumerate(
+            self._rng.sample(self._parts["names"], self._rng.randint(2, 6)), self._rng.randint(10, 20)
+        ):
+            yield self._filled([wording], number, name), CONTENTED, self._filled([reply], number, name)
 
     def commands(self) -> Iterator[_Exchange]:
         """All are carried out, but for one in some conversations, which the user then has to repeat."""
@@ -101,6 +109,7 @@ def composed(others: Sequence[Labelled], seed: int = 0) -> Iterator[Labelled]:
     composer = _Composer(seed)
     for source, count, compose in (
         ("composed commands", _COMMAND_RUNS, composer.commands),
+        ("composed commands", _VARIED_RUNS, composer.varied),
         ("composed circles", _CIRCLES, composer.circle),
     ):
         for number in range(count):

@@ -21,12 +21,14 @@ _VOTES_BY_RISK = np.array(
 )
 _RATED_WEIGHT = 0.15
 _WEAK_WEIGHT = 0.25
+# Where nobody rated the whole, the user's last mood stands in.
+_GUESSED_RATING_WEIGHT = 0.2
 # How dissatisfied users are before anything has happened, and how fast a bad reply is forgotten.
 _AT_FIRST = 0.1
 _FADING = 0.6
 # No corpus has verdicts on tool calls, so these are our own. By the number of calls that have failed in a row, the
 # least chance that the user is dissatisfied: where it is one call made again, and where each is another.
-_SAME_FAILURES = (0, 0.1, 0.45, 0.8, 0.9)
+_SAME_FAILURES = (0, 0.1, 0.45, 0.85, 0.95)
 _ANY_FAILURES = (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.75)
 # The same by the number of recent replies that said they could not help, if the latest is one.
 _REFUSALS = (0, 0.25, 0.4, 0.5)
@@ -48,9 +50,11 @@ def example(labelled: Labelled, described: Described, model: Monitor) -> Example
     targets, weights = np.zeros((count, 5), np.float32), np.zeros((count, 3), np.float32)
     complaints = described.inputs[:, model.signals.index("complaint")].tolist()
     if labelled.dissatisfied:
-        # How the user feels on speaking is how the reply before left them.
         for i, chance in labelled.dissatisfied.items():
-            targets[max(0, i - 1) : i + 1, 0], weights[max(0, i - 1) : i + 1, 0] = chance, labelled.weight
+            targets[i, 0], weights[max(0, i - 1) : i + 1, 0] = chance, labelled.weight
+            if i:
+                # The reply takes the user half of the way, so that our guess about one reply raises no alarm alone.
+                targets[i - 1, 0] = (labelled.dissatisfied.get(i - 2, CONTENTED) + chance) / 2
     else:
         targets[:, 0], weights[:, 0] = _weak_targets(labelled, complaints), _WEAK_WEIGHT
     for i, window in enumerate(windows(labelled.events)):
@@ -63,6 +67,7 @@ def example(labelled: Labelled, described: Described, model: Monitor) -> Example
         # Half on the last turn, and half over all: a conversation may end at any.
         targets[:, 1], weights[:, 1] = low, np.arange(1, count + 1) * 2 / count / (count + 1)
         weights[-1, 1] += 1
+        weights[:, 1] *= _GUESSED_RATING_WEIGHT if labelled.rating is None else 1
     votes = {i: (_votes(risk), _RATED_WEIGHT) for i, risk in labelled.risks.items()}
     for i, (shares, weight) in (votes | {i: (np.array(shares), 1.0) for i, shares in labelled.votes.items()}).items():
         # The user's answer tells more of the same reply.

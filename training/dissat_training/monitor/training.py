@@ -35,8 +35,8 @@ _FEWEST_STEPS = 150
 _LEARNING_RATE = 2e-3
 # What each task's weights add up to in a batch of the corpora, roughly.
 _TASK_SCALES = (200.0, 60.0, 100.0)
-# The labeller misses about this share of new complaints, so it is made to miss as many of those that it has learned.
-_FORGOTTEN = 0.35
+# The labeller misses some new complaints, so it is made to miss this share of those that it has learned.
+_FORGOTTEN = 0.2
 _SAMPLE = 20
 _FEWEST_OF_EACH_KIND = 10
 
