@@ -13,7 +13,7 @@ from dissat_training.backbones.families import describe
 from dissat_training.backbones.unpadded import BlockAttention, Unpadded
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.critic import Critic, Words
-from dissat_training.predictor.grounding import ReplyAttention, Grounding, InContext
+from dissat_training.predictor.grounding import Grounding, InContext, ReplyAttention
 from dissat_training.predictor.heads import LastStateHead, TurnHead
 
 
