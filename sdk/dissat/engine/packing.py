@@ -4,9 +4,10 @@ One row holds the context once and every candidate after it, without padding. A 
 and what it may attend to never depend on its neighbours.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,12 @@ class Layout:
             raise ValueError("each limit must be 3 or more, and turn_tokens at most half of context_tokens")
         if self.attends and self.causal:
             raise ValueError("attends is for an encoder")
+
+    def within(self, limits: Mapping[str, Any]) -> "Layout":
+        """With some limits changed. Raises `ValueError` for a name or a value that will not do."""
+        if unknown := [name for name in limits if name not in vars(self) or not name.endswith(("turns", "_tokens"))]:
+            raise ValueError(f'"{unknown[0]}" is not a limit')
+        return replace(self, **limits)
 
     @property
     def longest(self) -> int:

@@ -66,7 +66,7 @@ def load_pretrained(name: str, limits: Mapping[str, int]) -> Pretrained:
     except OSError as error:
         raise NotFoundError(f'cannot load the backbone "{name}": {error}') from error
     control, unknown = (tokenizer.eos_token_id, None) if causal else (tokenizer.cls_token_id, tokenizer.unk_token_id)
-    layout = Layout(causal, control, unknown, **limits)
+    layout = Layout(causal, control, unknown).within(limits)
     check_positions(layout, config)
     return Pretrained(backbone, bare_definition(tokenizer), layout, public_name(name))
 

@@ -45,7 +45,8 @@ def hh_rlhf(path: Path, split: str) -> Iterator[Case]:
     def pairs() -> Iterator[tuple[Sequence[str], str, str]]:
         for row in _lines(path):
             if "prefix" in row:
-                yield [re.sub(r"^<\|\w+\|>", "", text) for text in row["prefix"][0][:-1]], *row["suffix"]
+                said = [re.sub(r"^<\|\w+\|>", "", text) for text in row["prefix"][0][:-1]]
+                yield said, row["suffix"][0], row["suffix"][1]
             elif row["data_subset"] == "helpful":
                 said, won = re.split(r"(?:^|\n\n)(?:Human|Assistant):", row["prompt"])[1:], row["original_label"]
                 yield said, row["responses"][won], row["responses"][1 - won]

@@ -44,7 +44,7 @@ class _Pupil(nn.Module):
                 losses.append(functional.mse_loss(ours.float(), theirs) / theirs.var(0).mean())
             for layer in (-1, form_layer(teacher.config)):
                 sums = [members @ states[layer].float() for states in (found, wanted)]
-                losses.append(6 * (1 - functional.cosine_similarity(*sums).mean()))
+                losses.append(6 * (1 - functional.cosine_similarity(sums[0], sums[1]).mean()))
         return {"loss": torch.stack(losses).sum() / len(blocks)}
 
 

@@ -104,7 +104,7 @@ def in_context(
     replies: list[Ids] = []
     columns, marks, own_lengths = [], [], []
     for example, context in zip(examples, read, strict=True):
-        first, column = len(replies), {}
+        first, column = len(replies), dict[Column, int]()
         for finished, texts in ((True, example.replies), (False, [rating.text for rating in example.openings])):
             tokens = {text: packer.reply(text).ids for text in texts}
             own = [*dict.fromkeys(tokens.values())]

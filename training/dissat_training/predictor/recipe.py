@@ -102,7 +102,7 @@ class Recipe:
         if self.start and self.teacher:
             raise InputError('a recipe has either "start" or "teacher"')
         try:
-            Layout(False, 0, None, **self.limits)
+            Layout(False, 0).within(self.limits)
         except (TypeError, ValueError) as error:
             raise InputError(f"[limits]: {error}") from None
 

@@ -110,7 +110,7 @@ def _move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> N
 def _grow(model: Predictor, limits: Mapping[str, int]) -> None:
     if model.layout.causal:
         raise InputError("attends is for an encoder, such as MiniLM; a causal model sees its context anyway")
-    layout = replace(model.layout, **{**limits, "attends": True})
+    layout = replace(model.layout, attends=True).within(limits)
     if layout.turns != model.layout.turns:
         raise InputError(f"[limits]: the model that this one goes on from reads {model.layout.turns} turns")
     check_positions(layout, model.backbone.config)
