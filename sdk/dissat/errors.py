@@ -76,3 +76,12 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(extra, error.name) from error
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` in front of any input error."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

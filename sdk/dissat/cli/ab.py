@@ -19,7 +19,7 @@ from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.logs.entries import LoggedConversation
 from dissat.masking import masked
-from dissat.reading.records import STANDARD_INPUT
+from dissat.reading.text_files import STANDARD_INPUT
 from dissat.responding.achievable import draw_contexts
 from dissat.responding.endpoint import HIDDEN, shown_address
 from dissat.responding.experiment import LEFT_OUT, TIE, Experiment, Trial

@@ -16,7 +16,7 @@ from dissat.labelling.label_set import ANY
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller, Label
 from dissat.labelling.offers import Offer, offers
 from dissat.masking import masked
-from dissat.reading.records import STANDARD_INPUT
+from dissat.reading.text_files import STANDARD_INPUT
 
 _ANNOYED = "annoyed"
 _KEYS = (

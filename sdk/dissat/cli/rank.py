@@ -9,8 +9,9 @@ from typing import Any
 from dissat.cli.log_options import add_reading, given_roles
 from dissat.cli.options import Commands, add_json, add_model
 from dissat.cli.table import likeliest, print_table
-from dissat.errors import InputError
-from dissat.reading.records import located, parse, read_document, read_lines
+from dissat.errors import InputError, located
+from dissat.reading.records import parse, read_document
+from dissat.reading.text_files import read_lines
 from dissat.scoring.scorer import DissatScorer, RankedReply
 
 _EXAMPLES = """examples:

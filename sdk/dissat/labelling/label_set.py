@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dissat.errors import InputError, InputTypeError
+from dissat.errors import InputError, InputTypeError, located
 from dissat.labelling.context import TURNS_READ, Before
 from dissat.normalising import clipped, normalise
-from dissat.reading.records import located, read_records
+from dissat.reading.records import read_records
 from dissat.storage import staged_file
 
 # Format 2 gave a label its context. A set with no such label is still written as format 1.

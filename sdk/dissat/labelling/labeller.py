@@ -13,7 +13,7 @@ from dissat.batches import batched
 from dissat.engine.bundle import LABELS, MANIFEST, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.runtime import Device, open_session
-from dissat.errors import BundleError, InputError, InputTypeError
+from dissat.errors import BundleError, InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.labelling.context import read_context
 from dissat.labelling.embedder import Embedder, EmbedderDetails, Vectors
@@ -27,7 +27,6 @@ from dissat.masking import masked
 from dissat.normalising import clipped, normalise
 from dissat.readability import readable
 from dissat.reading.objects import refuse_frame
-from dissat.reading.records import located
 from dissat.threads import Lock, in_thread
 
 # From here up, a probability is a yes.

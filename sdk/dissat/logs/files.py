@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dissat.conversation import Role
-from dissat.errors import InputError, InputTypeError, NotFoundError
+from dissat.errors import InputError, InputTypeError, NotFoundError, located
 from dissat.logs.entries import LoggedConversation
 from dissat.logs.fields import Fields
 from dissat.logs.folders import SUFFIXES, files_under, logs_among
@@ -18,8 +18,8 @@ from dissat.logs.formats import FORMATS, Options
 from dissat.logs.sources import holds_own_output, source_in_memory, sources_of
 from dissat.logs.tally import BAD_RECORDS, OTHER_FILES, OWN_OUTPUT, SURPRISING, Tally
 from dissat.reading.objects import is_frame
-from dissat.reading.records import STANDARD_INPUT, located, opened_bytes
 from dissat.reading.roles import Roles
+from dissat.reading.text_files import STANDARD_INPUT, opened_bytes
 
 _log = logging.getLogger(__name__)
 

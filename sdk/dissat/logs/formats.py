@@ -8,7 +8,7 @@ from itertools import chain
 from typing import IO, Any, NamedTuple
 
 from dissat.conversation import Role
-from dissat.errors import InputError
+from dissat.errors import InputError, located
 from dissat.limits import MAX_RECORD_BYTES
 from dissat.logs.entries import check_length
 from dissat.logs.fields import Fields
@@ -17,8 +17,9 @@ from dissat.logs.json_stream import JsonStream
 from dissat.logs.tables import find_header, table_rows
 from dissat.logs.transcripts import check_speakers, speaker_names, transcript_records
 from dissat.reading.parser import is_pair
-from dissat.reading.records import decoded_text, lines_of, located, parse, readable, seekable
+from dissat.reading.records import parse
 from dissat.reading.roles import Roles
+from dissat.reading.text_files import decoded_text, lines_of, readable, seekable
 
 FORMATS = ("json", "jsonl", "csv", "tsv", "transcript", "parquet")
 

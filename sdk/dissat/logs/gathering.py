@@ -7,7 +7,7 @@ from itertools import groupby
 from sqlite3 import Connection
 
 from dissat.conversation import Conversation
-from dissat.errors import InputError
+from dissat.errors import InputError, located
 from dissat.logs.details import NO_DETAILS
 from dissat.logs.entries import LeftOut, LoggedConversation, LoggedMessage, Row, Snapshot, logged
 from dissat.logs.formats import Options
@@ -17,7 +17,6 @@ from dissat.logs.scratch import scratch
 from dissat.logs.snapshots import Snapshots
 from dissat.logs.sources import IN_MEMORY, Source
 from dissat.logs.tally import BAD_RECORDS, NO_CONVERSATION, NO_TURN, FileTally, Tally
-from dissat.reading.records import located
 
 _log = logging.getLogger(__name__)
 

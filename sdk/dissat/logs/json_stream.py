@@ -7,7 +7,8 @@ from typing import IO, Any
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_RECORD_BYTES
-from dissat.reading.records import check_text, check_values, has_too_many_values
+from dissat.reading.records import check_values, has_too_many_values
+from dissat.reading.text_files import check_text
 
 _SPACE = re.compile(r"\s*")
 WRAPPERS = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dissat.conversation import Conversation
-from dissat.errors import InputError
+from dissat.errors import InputError, located
 from dissat.logs.details import NO_DETAILS
 from dissat.logs.entries import Entry, LeftOut, Snapshot
 from dissat.logs.formats import Options, check_columns
@@ -16,7 +16,7 @@ from dissat.logs.sources import IN_MEMORY, Source
 from dissat.logs.tally import FileTally
 from dissat.logs.transcripts import Speech
 from dissat.reading.parser import read_message
-from dissat.reading.records import check_text, located
+from dissat.reading.text_files import check_text
 
 _TABLES = ("csv", "tsv", "parquet", *IN_MEMORY)
 

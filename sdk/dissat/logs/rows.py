@@ -5,12 +5,11 @@ from itertools import groupby, pairwise
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from dissat.errors import InputError, LimitError
+from dissat.errors import InputError, LimitError, located
 from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
 from dissat.logs.entries import LoggedMessage, Row, Snapshot, check_length
 from dissat.logs.scratch import as_key, from_key, packed, unpacked
 from dissat.logs.times import DAY
-from dissat.reading.records import located
 
 
 class _Stored(NamedTuple):

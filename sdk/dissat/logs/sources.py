@@ -7,7 +7,7 @@ from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from dissat.errors import DissatError, InputError
+from dissat.errors import DissatError, InputError, located
 from dissat.limits import MAX_RECORD_BYTES
 from dissat.logs.fields import Fields
 from dissat.logs.folders import FEEDBACK, logs_among, rotations
@@ -15,8 +15,9 @@ from dissat.logs.formats import Options, Records, records_in
 from dissat.logs.frames import frame_rows, plain_row
 from dissat.logs.tally import OTHER_FILES, OWN_OUTPUT, Tally
 from dissat.reading.objects import field, first, is_frame, listed
-from dissat.reading.records import located, name_of, opened_bytes, parse, seekable, unzipped
+from dissat.reading.records import parse
 from dissat.reading.roles import USUAL_ROLES
+from dissat.reading.text_files import name_of, opened_bytes, seekable, unzipped
 
 _Opener = Callable[[], AbstractContextManager[BufferedReader]]
 IN_MEMORY = ("list", "table")

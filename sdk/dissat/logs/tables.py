@@ -11,8 +11,8 @@ from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
 from dissat.logs.entries import LeftOut
 from dissat.logs.fields import Fields
 from dissat.reading.containers import MESSAGE_LISTS
-from dissat.reading.records import check_text
 from dissat.reading.roles import Roles
+from dissat.reading.text_files import check_text
 
 _DELIMITERS = ",\t;|"
 _HOLD_MESSAGES = frozenset((*MESSAGE_LISTS, "inputs", "request_body", "requestBody", "attributes"))

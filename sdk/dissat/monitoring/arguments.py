@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dissat.conversation import ToolUse
-from dissat.errors import InputError, InputTypeError
+from dissat.errors import InputError, InputTypeError, located
 from dissat.monitoring.attempts import Attempt, attempt
 from dissat.reading.assembly import assemble
 from dissat.reading.candidates import read_reply
 from dissat.reading.content import words_of
 from dissat.reading.deltas import read_delta
 from dissat.reading.messages import read_conversation
-from dissat.reading.records import located
 from dissat.reading.roles import Roles
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from dissat.engine.bundle import open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.runtime import Device
-from dissat.errors import InputError, InputTypeError
+from dissat.errors import InputError, InputTypeError, located
 from dissat.labelling.labeller import DissatLabeller
 from dissat.logs.entries import LoggedConversation
 from dissat.monitoring.arguments import read_bot, read_tools
@@ -24,7 +24,7 @@ from dissat.monitoring.saved_state import restored, saved
 from dissat.reading.candidates import read_turn
 from dissat.reading.messages import read_conversation
 from dissat.reading.objects import refuse_frame
-from dissat.reading.records import located, parse
+from dissat.reading.records import parse
 from dissat.reading.roles import Roles
 from dissat.threads import Lock, in_thread
 

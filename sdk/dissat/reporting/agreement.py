@@ -16,7 +16,7 @@ from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.errors import InputError
 from dissat.labelling.label_set import ANY, key_of, read_label_set
 from dissat.logs.files import Logs
-from dissat.reading.records import opened
+from dissat.reading.text_files import opened
 from dissat.reporting.annotations import annotated
 
 _log = logging.getLogger(__name__)

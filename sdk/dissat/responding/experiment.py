@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from dissat.conversation import Conversation
-from dissat.errors import InputError
+from dissat.errors import InputError, located
 from dissat.masking import masked
 from dissat.reading.messages import read_conversation
 from dissat.reading.objects import listed
-from dissat.reading.records import located, read_records
+from dissat.reading.records import read_records
 from dissat.responding.endpoint import shown_address
 from dissat.responding.repetition import UsedTrigrams
 from dissat.responding.request import ChatMessage, Request

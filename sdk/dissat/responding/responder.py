@@ -15,12 +15,11 @@ from typing import Any, Literal, Protocol
 from dissat.conversation import Conversation
 from dissat.engine.bundle import open_bundle
 from dissat.engine.runtime import Device, open_session
-from dissat.errors import InputError, InputTypeError, ServerError
+from dissat.errors import InputError, InputTypeError, ServerError, located
 from dissat.escaping import well_formed
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.labelling.turns import context_at
 from dissat.reading.objects import json_text
-from dissat.reading.records import located
 from dissat.reading.roles import Roles
 from dissat.responding.advice import advice_after
 from dissat.responding.filters import Filter, Filters

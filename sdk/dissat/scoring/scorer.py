@@ -14,12 +14,11 @@ from dissat.engine.hub import locate
 from dissat.engine.packing import Ids
 from dissat.engine.runtime import Device, open_session
 from dissat.engine.tokenizer import Tokens
-from dissat.errors import InputError, InputTypeError
+from dissat.errors import InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.readability import readable
 from dissat.reading.candidates import GivenReply, read_candidates
 from dissat.reading.messages import read_conversation
-from dissat.reading.records import located
 from dissat.reading.roles import Roles
 from dissat.scoring import repeats
 from dissat.scoring.model import Prepared, ScorerModel

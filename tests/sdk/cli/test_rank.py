@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dissat.cli import main
-from dissat.reading import records
+from dissat.reading import text_files
 
 REQUEST = {
     "id": "a",
@@ -76,7 +76,7 @@ def test_a_stream_as_really_saved(rank, expected, tmp_path, name, content, optio
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_line_stops_the_stream_unless_skipped(rank, tmp_path, monkeypatch, bad, cause):
-    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(text_files, "MAX_RECORD_BYTES", 100_000)
     path = tmp_path / "requests.jsonl"
     path.write_bytes(LINE.encode() + bad + LINE.encode())
     status, out, err = rank("--stream", path, "--encoding", "utf-8")

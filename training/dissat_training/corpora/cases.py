@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from dissat.conversation import Turn, alternating
-from dissat.errors import InputError
+from dissat.errors import InputError, located
 from dissat.reading.candidates import read_candidates
 from dissat.reading.messages import read_conversation
-from dissat.reading.records import located, read_records
+from dissat.reading.records import read_records
 from dissat_training.corpora import scripts
 from dissat_training.corpora.records import Case, RatedReply, fingerprint
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from dissat.conversation import Conversation, Turn, merged
-from dissat.errors import InputError
-from dissat.reading.records import STANDARD_INPUT, check_text, located, opened, read_lines
+from dissat.errors import InputError, located
+from dissat.reading.text_files import STANDARD_INPUT, check_text, opened, read_lines
 from dissat_training.corpora.dialogues import empathetic_rows
 
 _PUBLISHERS = {"conv_id", "utterance_idx", "utterance"}

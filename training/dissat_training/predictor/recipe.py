@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dissat.engine.packing import Layout
-from dissat.errors import InputError, NotFoundError
-from dissat.reading.records import located
+from dissat.errors import InputError, NotFoundError, located
 from dissat_training.corpora.catalogue import look_up
 
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"
