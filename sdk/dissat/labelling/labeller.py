@@ -19,7 +19,7 @@ from dissat.labelling.context import read_context
 from dissat.labelling.embedder import Embedder, EmbedderDetails, Vectors
 from dissat.labelling.label_set import ABOUT_A_REPLY, ANY, BEFORE, TYPES, Entry, checked_counted, key_of, type_names
 from dissat.labelling.memory import IndexKind, Memory
-from dissat.labelling.own_words import REACH, own_words
+from dissat.labelling.own_words import FILE, REACH, own_words
 from dissat.labelling.patterns import matching_types
 from dissat.labelling.saving import Changes, merge_into
 from dissat.labelling.space import Space, Utterance
@@ -336,8 +336,11 @@ def _decide(
     counted: list[str] | None,
 ) -> Label:
     """The paper's rule: a stored label, else 1 on a match, else the mean label of the k nearest."""
+    said = own_words(utterance.text)
+    if said == FILE:  # An attachment alone says as little as silence.
+        nearest = []
     voters = [stored] if stored else [entry for entry, _ in nearest]
-    matched = () if stored else matching_types(normalise(own_words(utterance.text)))
+    matched = () if stored else matching_types(normalise(said))
     if utterance.before == () and not stored:
         matched = _without_a_reply(matched)
         voters = [replace(entry, types=_without_a_reply(entry.types)) if entry.types else entry for entry in voters]
