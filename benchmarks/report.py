@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,10 +16,12 @@ from numpy.typing import NDArray
 
 from dissat import DissatLabeller, DissatScorer, Report, SatisfactionMonitor
 from dissat.conversation import merged
-from dissat.labelling.labeller import THRESHOLD
-from dissat.labelling.turns import label_turns
 from dissat.logs.details import Details
 from dissat.logs.entries import LoggedConversation
+from dissat.logs.scratch import scratch
+from dissat.reporting.breakdowns import group
+from dissat.reporting.study import study
+from dissat.reporting.transcripts import Transcripts
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, fingerprint, is_held_out
 from dissat_training.predictor.recipe import DEFAULT_RECIPE
@@ -47,16 +50,17 @@ def ordering(data: Path, models: dict[str, Any]) -> None:
         unseen = [
             d for d in given if not any(t.text.count(" ") > 3 and fingerprint([t.text]) in learned for t in d.turns)
         ]
-        order = [found["name"] for found in Report(as_logs(unseen), **models).to_dict()["by_topic"]]
-        people = [-fmean(ratings[bot]) for bot in order]
-        counts = np.zeros((len(unseen), 1, 3))
-        for conversation, _, label in label_turns(models["labeller"], as_logs(unseen)):
-            counts[int(conversation.id), 0, 1:] += label.readable and label.p_dissatisfied >= THRESHOLD, label.readable
-        counts[:, 0, 0] = [order.index(str(d.bot)) for d in unseen]
-        interval = bootstrap(counts, partial(_correlation, people))
-        exact = spearman(-np.arange(len(order)), people)
-        heading = f"{name}, {len(unseen)} conversations, {len(order)} bots"
-        print(f"{heading}: {exact:.3f} ({interval.low:.2f} to {interval.high:.2f})")
+        with scratch() as store:
+            studied = study(as_logs(unseen), Transcripts(store, str), models["labeller"], models["scorer"])
+        bots = sorted({str(d.bot) for d in unseen})
+        correlation = partial(_correlation, [-fmean(ratings[bot]) for bot in bots])
+        groups = [group(studied, "", np.arange(*ends)) for ends in pairwise(studied.starts)]
+        print(f"{name}, {len(unseen)} conversations, {len(bots)} bots")
+        for measure in ("dissatisfied", "risky_replies"):
+            rates = (getattr(own, measure) for own in groups)
+            table = np.array([[(bots.index(str(d.bot)), r.count, r.turns)] for d, r in zip(unseen, rates, strict=True)])
+            interval = bootstrap(table, correlation)
+            print(f"  {measure}: {correlation(table[:, 0]):.3f} ({interval.low:.2f} to {interval.high:.2f})")
 
 
 def _correlation(people: list[float], rows: NDArray[np.float64]) -> float:

@@ -8,6 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from dissat.labelling.labeller import THRESHOLD
 from dissat.reporting.rates import FEWEST_CONVERSATIONS, Rate, rate, type_rates
 from dissat.reporting.study import Rows, Study, rows_by
 from dissat.reporting.verdicts import DISSATISFIED
@@ -27,6 +28,7 @@ class Group:
     name: str
     types: dict[str, Rate]
     bad_replies: Rate
+    risky_replies: Rate
     rows: Rows
 
     @property
@@ -35,9 +37,10 @@ class Group:
 
 
 def group(study: Study, name: str, rows: Rows) -> Group:
-    """A bad reply is one that drew a complaint, among those that the user answered."""
-    replies = rows[np.isin(rows, study.answered)]
-    return Group(name, type_rates(study, rows), rate(study, replies, study.dissatisfied[replies + 1]), rows)
+    """A bad reply drew a complaint, and is among those that the user answered. A risky one is so to the scorer."""
+    answered, scored = rows[np.isin(rows, study.answered)], rows[~study.is_user[rows] & ~np.isnan(study.level[rows])]
+    bad = rate(study, answered, study.dissatisfied[answered + 1])
+    return Group(name, type_rates(study, rows), bad, rate(study, scored, study.level[scored] >= THRESHOLD), rows)
 
 
 def _groups(study: Study, names: Sequence[str | None]) -> list[Group]:

@@ -161,7 +161,7 @@ def test_narrowing_gives_the_figures_of_that_part_alone(visit):
     assert page.locator("#fix .accounts").all_inner_texts() == [
         "12 of 17 complaints, in 12 conversations", "5 of 17 complaints, in 5 conversations",
     ]  # fmt: skip
-    bars = page.get_by_role("list", name="By topic").locator("[data-show=rate]").all_inner_texts()
+    bars = page.get_by_role("list", name="By topic", exact=True).locator("[data-show=rate]").all_inner_texts()
     assert bars == ["50.0%", "33.3%", "0.0%", "0.0%"]
     stock_lines = page.get_by_role("list", name="Whole replies").locator("small").all_inner_texts()
     assert stock_lines == ["12 of 12", "0 of 12"]
@@ -169,9 +169,9 @@ def test_narrowing_gives_the_figures_of_that_part_alone(visit):
 
 def test_addresses_open_what_they_name_and_back_closes_it_where_the_reader_was(visit):
     page = visit("#topic=returns")
-    page.get_by_role("list", name="By topic").get_by_role("link").scroll_into_view_if_needed()
+    page.get_by_role("list", name="By topic", exact=True).get_by_role("link").scroll_into_view_if_needed()
     place = page.evaluate("scrollY")
-    page.get_by_role("list", name="By topic").get_by_role("link").click()
+    page.get_by_role("list", name="By topic", exact=True).get_by_role("link").click()
     link = page.get_by_role("link", name="Conversation chat-11", exact=True)
     link.scroll_into_view_if_needed()
     place_in_list = page.locator("#list .body").evaluate("(body) => body.scrollTop")

@@ -150,6 +150,7 @@ def test_a_happy_log_says_so_however_risky_the_scorer_finds_it():
     happy = report_of(shop(0, 0, 0), scorer=Scorer(risk=0.9))
     found = happy.to_dict()
     assert (found["worst"], found["fix_first"], counts(found["bad_replies"])) == ([], [], (0, 60))
+    assert counts(found["by_topic"][0]["risky_replies"]) == (62, 62) and "risky" not in words_on(happy)
     assert "No complaints found" in words_on(happy) and "broke down" not in words_on(happy)
 
 
