@@ -12,7 +12,7 @@ from dissat.cli.progress import progress
 from dissat.errors import InputError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor
-from dissat.reporting.report import Report
+from dissat.reporting.report import Report, wants_figures
 from dissat.scoring.scorer import DissatScorer
 from dissat.storage import check_writable
 
@@ -20,7 +20,9 @@ from dissat.storage import check_writable
 def register(commands: Commands) -> None:
     parser = commands.add_parser("report", help="show why your users are unhappy and what to fix, as one web page")
     add_logs(parser)
-    parser.add_argument("-o", "--out", "--output", type=Path, metavar="FILE", help="(default: report.html)")
+    parser.add_argument(
+        "-o", "--out", "--output", type=Path, metavar="FILE", help=".html or .json (default: report.html)"
+    )
     parser.add_argument("--json", action="store_true", help="print the figures; a page is then written only for -o")
     parser.add_argument("--compare", nargs="+", type=Path, metavar="OTHER_LOGS", help="of the release before")
     parser.add_argument("--fail-if-worse", action="store_true", help="exit with 1 if LOGS are worse than OTHER_LOGS")
@@ -42,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--fail-if-worse needs --compare OTHER_LOGS")
     logs, other = given_logs(args), given_logs(args, args.compare) if args.compare else None
     if out := args.out or (None if args.json else Path("report.html")):
+        wants_figures(out)  # Refuses the name now, not after the models have run.
         check_writable(out, [*logs.files, *(other.files if other else ()), args.labels])
     labeller = DissatLabeller(args.embedder, args.device, args.threads, labels=args.labels)
     report = Report(

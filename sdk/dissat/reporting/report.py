@@ -1,6 +1,7 @@
 """`Report`: why a bot's users are unhappy, as figures and as a page."""
 
 import copy
+import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -80,13 +81,23 @@ class Report:
         return self._page
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the page.
+        """Writes the page, or the figures if the name ends in `.json`.
 
         Raises:
+            InputError: The name ends in another suffix than `.html`, `.htm` or `.json`.
             WriteError: It could not be written, and any file at `path` is as it was.
         """
-        with staged_file(Path(path).expanduser()) as staging:
-            staging.write_bytes(self._page.encode())
+        target = Path(path).expanduser()
+        text = json.dumps(self._figures, allow_nan=False) if wants_figures(target) else self._page
+        with staged_file(target) as staging:
+            staging.write_bytes(text.encode())
+
+
+def wants_figures(target: Path) -> bool:
+    """Whether the name asks for JSON and not for the page. One that asks for neither is an `InputError`."""
+    if (suffix := target.suffix.lower()) not in ("", ".html", ".htm", ".json"):
+        raise InputError(f"{target}: a report is written as .html, or its figures as .json; for a PDF, print the page")
+    return suffix == ".json"
 
 
 def _some(logs: Logs, name: str) -> Iterator[LoggedConversation]:

@@ -65,4 +65,4 @@ def _readings(monitor: SatisfactionMonitor, conversation: Conversation) -> tuple
         return monitor.assess(conversation).turns
     except InputError as error:
         _log.warning("%s; this conversation's curve is from its words alone", error)
-        return monitor.assess(Conversation(conversation.turns)).turns
+        return monitor.assess(conversation.before(len(conversation.turns))).turns

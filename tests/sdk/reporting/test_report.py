@@ -140,6 +140,13 @@ def test_a_comparison_names_both_releases_and_says_what_rose_and_fell(found, rep
     assert report_of(shop(), compare=shop(0, 0, 0)).worse is True
 
 
+def test_a_file_gets_the_form_that_its_name_says_or_an_error(found, report, logs, tmp_path, capsys):
+    report.save(tmp_path / "figures.JSON")
+    assert json.loads((tmp_path / "figures.JSON").read_bytes()) == found
+    assert main(["report", str(logs[0]), "-o", str(tmp_path / "report.pdf")]) == 2
+    assert "print the page" in capsys.readouterr().err and not (tmp_path / "report.pdf").exists()
+
+
 def test_headings_give_files_names_and_not_their_paths(report, logs):
     assert logs[0].parent.name not in report.to_html()
     short = wording.short_names(["/a/v1/chat.log", "/a/v2/chat.log", "/a/v2/other.log"])
