@@ -17,13 +17,15 @@ _log = logging.getLogger(__name__)
 _SHOWN = 12
 # The monitor reads a turn at a time, so it reads only those with the most complaints.
 _READ = 36
+# A label on the border is too little to blame a reply on, where a clear complaint follows.
+_CLEAR = 0.6
 
 
 @dataclass(frozen=True)
 class Worst:
     """`satisfaction` is 1 - `p_dissatisfied` after each turn, and `broke_down_at` an index in it.
 
-    `examples` holds the turn where it broke down, and `example` the first complaint.
+    `examples` holds the turn where it broke down, and `example` the first clear complaint.
     """
 
     complaints: int
@@ -43,14 +45,14 @@ def worst(study: Study, monitor: SatisfactionMonitor) -> list[Worst]:
         rows = np.arange(study.starts[n], study.starts[n + 1])
         curve = [round(1 - reading.p_dissatisfied, 3) for reading in _readings(monitor, study.transcript(rows[0]))]
         own = complaints(study, rows)
-        first = int(own.examples.counted[0])
+        first = int(own.examples.counted[np.argmax(study.level[own.examples.counted] >= _CLEAR)])
         at = _first_failure(study, rows[rows < first])
         found.append(Worst(own.count, curve, at, Cases(rows[at : at + 1], rows), own, exchange(study, first)))
     return sorted(found, key=_gloom, reverse=True)[:_SHOWN]
 
 
 def _first_failure(study: Study, before: Rows) -> int:
-    """The reply that drew the first complaint, unless an earlier one plainly failed. 0 if the user began with one."""
+    """The reply that drew the complaint, unless an earlier one plainly failed. 0 if the user began with it."""
     failed = study.stuck[before] | (study.faulty[before] & (study.problem_source == "annotations"))
     return int(failed.argmax()) if failed.any() else max(0, len(before) - 1)
 
