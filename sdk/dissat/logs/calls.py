@@ -19,6 +19,7 @@ _BODIES = ("body", "inputBodyJson", "outputBodyJson")
 _LANGFUSE_TYPES = (
     "GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL",
 )  # fmt: skip
+PHOENIX_INPUTS = ("attributes.llm.input_messages", "attributes.input.value")
 _THREADS = ("thread_id", "session_id", "conversation_id")
 # Older instrumentation spreads each message over numbered attributes.
 _NUMBERED = re.compile(
@@ -44,6 +45,8 @@ def calls_in(record: Mapping[str, Any]) -> list[Call] | None:
         return [_span(span) for span in _otlp_spans(record)]
     if "attributes" in record and not record.keys().isdisjoint(("context", "spanId", "span_id", "traceId")):
         return [_span(record)]
+    if not record.keys().isdisjoint(PHOENIX_INPUTS):
+        return [_phoenix({name.removeprefix("attributes."): value for name, value in record.items() if value})]
     if "run_type" in record and ("inputs" in record or "outputs" in record):
         return list(_langsmith(record))
     if "input" in record or "output" in record:
@@ -67,6 +70,20 @@ def _request_and_response(record: Mapping[str, Any]) -> list[Call] | None:
     if (holds_messages(record) and is_answered) or (follows and "input" in record):
         return [Call("a call a record", record, response, record)]
     return [Call("a call a record", sent, response, record)] if sent is not None and is_answered else None
+
+
+def request_in(record: Mapping[str, Any]) -> Any:
+    """The body of a request to a model, which may be the record itself, or None."""
+    sent = next((value for name in (*REQUESTS, "data") if _is_request(value := _body(record.get(name)))), None)
+    return record if sent is None and _is_request(record) else sent
+
+
+def response_in(record: Mapping[str, Any]) -> Any:
+    """A model's response, which may be the record itself, or None."""
+    bodies = (record, *(_body(decoded(record.get(name))) for name in ("body", "payload", "data")))
+    marked = (body for body in bodies if isinstance(body, Mapping) and ("choices" in body or _is_response(body)))
+    is_named = any(str(record.get(name)).endswith("response") for name in ("type", "event", "direction"))
+    return next(marked, None) or _response(record) or (first(record, ("content", "text")) if is_named else None)
 
 
 def _body(value: Any) -> Any:
@@ -136,6 +153,26 @@ def _langsmith(root: Mapping[str, Any]) -> Iterator[Call]:
         trace = str(run.get("trace_id") or root.get("parent_run_id") or root.get("id") or "")
         yield Call("LangSmith", request, response, fields, trace, is_root, run.get("end_time"))
         runs += [(child, False) for child in listed(run.get("child_runs")) if isinstance(child, Mapping)]
+
+
+def _phoenix(span: Mapping[str, Any]) -> Call:
+    """A row of its table of spans, without the empty cells."""
+    sent, answers = (_undotted(decoded(span.get(f"llm.{side}_messages"))) for side in ("input", "output"))
+    is_root = span.get("span_kind") in ("CHAIN", "AGENT") and "parent_id" not in span
+    spoken = span if is_root or span.get("span_kind", "LLM") == "LLM" else {}
+    request, response = sent or spoken.get("input.value"), listed(answers)[:1] or spoken.get("output.value")
+    fields = _optional_fields(span.get("metadata"), span.get("session.id"), span.get("start_time"))
+    trace = str(span.get("context.trace_id") or "")
+    return Call("Phoenix", request, response, fields, trace, is_root, span.get("end_time"))
+
+
+def _undotted(value: Any) -> Any:
+    """OpenInference writes {"message.role": …} or {"message": {"role": …}}, and likewise its parts and its calls."""
+    if not isinstance(value, Mapping):
+        return [_undotted(item) for item in value] if isinstance(value, list) else value
+    inner = _mapping(first(value, ("message", "message_content", "tool_call"))) or value
+    named = {str(key).rpartition(".")[2]: _undotted(item) for key, item in inner.items() if item is not None}
+    return {"content": named.pop("contents", None)} | named if "role" in named else named
 
 
 def _otlp_spans(record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

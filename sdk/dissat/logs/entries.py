@@ -49,7 +49,9 @@ class Row(NamedTuple):
     id: str | None
     id_kind: IdKind
     messages: list[LoggedMessage]
-    turn: float | None = None
+    turn: int | None = None
+    # A number that may or may not be the row's place, such as a message's id.
+    counter: int | None = None
 
 
 class Snapshot(NamedTuple):

@@ -46,6 +46,11 @@ _NAMES = {
     "name_given": ("namegiven nameprovided",),
     "topic_accepted": ("topicaccepted acceptedtopic",),
     "problems": ("problems",),
+    "private": (
+        "private isprivate internal isinternal isnote privatenote internalnote",
+        "public ispublic",
+        "visibility",
+    ),
 }
 FIELDS = tuple(_NAMES)
 
@@ -54,6 +59,8 @@ IdKind = Literal["conversation", "person", "record"]
 
 _SEPARATORS = re.compile(r"[\W_]+")
 _CONVERSATION_IDS = " ".join(_NAMES["conversation"][:2]).split()
+# These may number the rows, or be something else, such as a shop's order. Only their values can tell.
+_COUNTERS = ("order", "sortorder", "step", "idx", "index", "messageid", "msgid", "id")
 _WHO = "(?:sender|user|customer|speaker|author|visitor|client|contact|member|account)"
 _PERSON = re.compile(rf"{_WHO}(?:id|name)?|{_WHO}?(?:email|phone(?:number)?)|human")
 _ID_ENDING = re.compile(r"(?:[ _.-](?i:id|no|nr|number|ref|key)|[a-z]I[dD])$")
@@ -74,6 +81,8 @@ class Layout(NamedTuple):
     id_kind: IdKind
     # Why the record's words cannot be found by its keys alone, if they cannot.
     doubt: str | None
+    # With no turn's number, the key that may count the rows.
+    counter: str | None
 
 
 class Fields:
@@ -118,7 +127,9 @@ class Fields:
             for field, columns in found.items()
             if len(columns) > 1 and field in needed
         )
-        return Layout(names, self._id_kind(plain(names.get("conversation", ""))), next(doubts, None))
+        counters = (key for name in _COUNTERS for key in keys if plain(str(key)) == name)
+        counter = None if "turn" in names or "turn" in self.own else next(counters, None)
+        return Layout(names, self._id_kind(plain(names.get("conversation", ""))), next(doubts, None), counter)
 
     def _choose_message_or_exchange(self, found: dict[str, list[str]]) -> None:
         chosen = not self.own.keys().isdisjoint({"user", "bot"} & found.keys())

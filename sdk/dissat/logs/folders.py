@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 FEEDBACK = "message_feedback.json"
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log", ".parquet")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log", ".parquet", ".transcript")
 
 # As logrotate and Python's logging name them: chat.log.2.gz, chat.log-20260304, chat.log.2026-03-04.
 _LOG_NAME = re.compile(
@@ -19,6 +19,7 @@ _LOG_NAME = re.compile(
 )
 # As loguru and Logback do: chat.2026-03-04.log, chat.1.log. Only chat.log beside it shows that this is rotation.
 _MARK_INSIDE = re.compile(r"(.+?)(\.\d{1,4}|[._-]\d{4}-?\d\d[\d_T-]*)(\.log)(?:\.gz)?")
+_DATE = re.compile(r"(?<!\d)20\d\d([-_./]?)[01]\d\1[0-3]\d(?!\d)")
 _EXPORTED = re.compile(r"conversations(?:-\d+)?\.json")
 _BESIDE_AN_EXPORT = (
     "user.json",
@@ -69,6 +70,11 @@ def _age(others: Set[PurePath], path: PurePath) -> tuple[PurePath, int, bool, st
     if not (found := _LOG_NAME.fullmatch(name)):
         return path, 0, False, ""
     return path.with_name(found["base"]), -int(found["age"] or -1), not found["date"], found["date"] or ""
+
+
+def differ_by_day(name: str, other: str) -> bool:
+    """As chat-2026-03-01.jsonl and chat-2026-03-02.jsonl do."""
+    return name != other and _DATE.sub("", name) == _DATE.sub("", other)
 
 
 def rotations(paths: list[_Path]) -> Iterator[list[_Path]]:

@@ -12,7 +12,8 @@ from dissat.errors import InputError, located
 from dissat.limits import MAX_RECORD_BYTES
 from dissat.logs.entries import check_length
 from dissat.logs.fields import Fields
-from dissat.logs.frames import parquet_rows
+from dissat.logs.frames import parquet_rows, rows_in_json
+from dissat.logs.halves import with_responses
 from dissat.logs.json_stream import JsonStream
 from dissat.logs.tables import find_header, table_rows
 from dissat.logs.transcripts import check_speakers, speaker_names, transcript_records
@@ -82,14 +83,15 @@ def _text_records(file: IO[str], options: Options) -> tuple[str, Records]:
         check_speakers(first, options.roles)
         return form, transcript_records(lines, options.roles)
     if form == "jsonl":
-        return form, _json_lines(lines)
+        return form, with_responses(_json_lines(lines))
     if not (header := find_header(first[:_HEAD_LINES], options.fields)):
         raise InputError(
             "found no conversations: it is not JSON, a transcript, or a table with a text column. It begins "
             f"{head.strip()[:80].splitlines()[0]!r}; for a table, give --column text=NAME"
         )
     check_columns(header.names, options.fields)
-    return "tsv" if header.delimiter == "\t" else "csv", table_rows(lines, header, options.fields, options.roles)
+    form = "tsv" if header.delimiter == "\t" else "csv"
+    return form, table_rows(lines, header, options.fields, options.roles, trust_quotes=options.format == form == "csv")
 
 
 def check_columns(names: list[str], fields: Fields) -> None:
@@ -122,13 +124,14 @@ def _parquet(raw: IO[bytes]) -> Records:
         yield from enumerate(parquet_rows(file), 1)
 
 
-def _json_lines(lines: Iterable[str]) -> Records:
+def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, Any, int]]:
+    """Each line's number, record and length."""
     for number, line in enumerate(lines, 1):
         if not line.isspace():
             try:
-                yield number, parse(line.lstrip("\ufeff"))  # Joined files have a mark each.
+                yield number, parse(line.lstrip("\ufeff")), len(line)  # Joined files have a mark each.
             except InputError as error:
-                yield number, error
+                yield number, error, 0
 
 
 def _document(stream: JsonStream, roles: Roles) -> Records:
@@ -140,7 +143,7 @@ def _document(stream: JsonStream, roles: Roles) -> Records:
                 bare.append(record)
                 check_length(len(bare))
             else:
-                yield stream.began, record
+                yield from ((stream.began, row) for row in rows_in_json(record))
     except InputError as error:
         raise type(error)(f"line {stream.line}: {error}") from None
     if bare:

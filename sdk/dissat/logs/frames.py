@@ -1,10 +1,12 @@
 """The rows of Parquet files, data frames and datasets, as plain values. Only reading Parquet imports a library."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from typing import IO, Any
 
 from dissat.errors import InputError, needs_extra
+from dissat.reading.exports import export_of
+from dissat.reading.objects import listed
 
 _ROWS_AT_ONCE = 256
 
@@ -38,6 +40,20 @@ def frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
     else:  # A Hugging Face dataset, whatever form it is set to give.
         rows = frame.with_format(None) if hasattr(kind, "with_format") else frame
     return map(plain_row, rows)
+
+
+def rows_in_json(record: Any) -> Iterable[Any]:
+    """The rows of a frame that pandas saved by columns, as it does by default, or split. Any other record is one."""
+    if not isinstance(record, dict) or export_of(record):
+        return [record]
+    columns, rows = listed(record.get("columns")), listed(record.get("data"))
+    if columns and rows and all(len(listed(row)) == len(columns) for row in rows):
+        return (dict(zip(map(str, columns), row, strict=True)) for row in rows)
+    index: Any = next(iter(record.values()), None)
+    is_index = isinstance(index, dict) and index and all(map(str.isdecimal, index))
+    if is_index and all(isinstance(cells, dict) and cells.keys() == index.keys() for cells in record.values()):
+        return ({name: cells[label] for name, cells in record.items()} for label in index)
+    return [record]
 
 
 def plain_row(row: Mapping[Any, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from dissat.conversation import Conversation
 from dissat.errors import InputError, located
 from dissat.logs.details import NO_DETAILS
 from dissat.logs.entries import LeftOut, LoggedConversation, LoggedMessage, Row, Snapshot, logged
+from dissat.logs.folders import differ_by_day
 from dissat.logs.formats import Options
 from dissat.logs.passes import Entries
 from dissat.logs.rows import Rows
@@ -26,13 +27,16 @@ def gathered(sources: Iterable[Source], options: Options, tally: Tally) -> Itera
         gatherer = _Gatherer(store, options, tally)
         for source in sources:
             if not source.continues:
-                yield from gatherer.end_of_log()
+                yield from gatherer.end_of_log(source.name)
             yield from gatherer.read(source)
         yield from gatherer.end()
 
 
 class _Gatherer:
-    """Rows and conversations are joined within one log, with its rotated files. Calls are joined across all."""
+    """Rows and conversations are joined within one log, with its rotated files, and rows across its days too.
+
+    Calls are joined across all.
+    """
 
     def __init__(self, store: Connection, options: Options, tally: Tally) -> None:
         self._options, self._tally = options, tally
@@ -77,10 +81,11 @@ class _Gatherer:
         self._tally.leave_out(BAD_RECORDS, place)
         _log.warning("skipped %s", error)
 
-    def end_of_log(self) -> Iterator[LoggedConversation]:
+    def end_of_log(self, following: str = "") -> Iterator[LoggedConversation]:
         with located(self._log):
             yield from self._conversations(self._open.conversations(are_calls=False))
-            yield from self._conversations(self._rows.conversations())
+            if not (differ_by_day(self._log, following) and self._rows.go_on_next_day()):
+                yield from self._conversations(self._rows.conversations())
 
     def end(self) -> Iterator[LoggedConversation]:
         yield from self.end_of_log()

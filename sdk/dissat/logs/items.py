@@ -8,7 +8,7 @@ from dissat.errors import InputError, InputTypeError
 from dissat.logs.cells import decoded
 from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details, shared_out
 from dissat.logs.entries import LoggedMessage, check_length
-from dissat.logs.fields import Layout
+from dissat.logs.fields import Layout, plain
 from dissat.logs.formats import Options
 from dissat.logs.habits import Habits
 from dissat.logs.tally import DATA_CELLS, FileTally
@@ -26,6 +26,7 @@ _NESTED_IDS = ("context", "extra", "properties", "attributes")
 # A value in an object of its own, as in {"session": {"id": 7}}, and as MongoDB and Firestore export ids and times.
 _BOXES = {"conversation": ("id", "$oid"), "time": ("$date", "_seconds", "seconds"), "thumbs": ("rating",)}
 _WORD_FIELDS = ("role", "text", "user", "bot")
+_NOTES = ("note", "internal_note", "private_note", "internal", "private")
 _OWN_FORM_MARKS = ("lc", "parts", "blocks")
 
 
@@ -148,7 +149,9 @@ class ItemReader:
         self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool, in_cells: bool
     ) -> list[LoggedMessage]:
         names = layout.names
-        if not is_flat:
+        if "role" in names and self._is_a_note(flat, names):
+            messages = [Message("ignored", "private notes")]
+        elif not is_flat:
             messages = self._in_its_own_form(item, names)
         elif layout.doubt:
             raise InputError(layout.doubt)
@@ -167,6 +170,21 @@ class ItemReader:
             return self.logged(asked, of_user) + self.logged(answered, of_bot)
         spoken = messages and messages[0].kind != "ignored"
         return self.logged(messages, self.details(flat, names) if spoken else NO_DETAILS)
+
+    def _is_a_note(self, item: Mapping[str, Any], names: Mapping[str, str]) -> bool:
+        """Whether staff wrote it for one another."""
+        if (item.get("message_type") or item.get("type")) in _NOTES and names["role"] != "type":
+            return True
+        if (key := names.get("private")) is None:
+            return False
+        hiding = ("false", "f", "no", "n", "0") if "public" in plain(key) else ("true", "t", "yes", "y", "1", *_NOTES)
+        if str(item[key]).strip().casefold().removesuffix(".0") not in hiding:
+            return False
+        if (role := str(item[names["role"]])) in self.roles and self.roles.speaker(role) == "user":
+            raise InputError(
+                f"\"{key}\" marks a user's own words as private; give --column private= if it marks no staff's notes"
+            )
+        return True
 
     def _in_its_own_form(self, item: Mapping[str, Any], names: Mapping[str, str]) -> list[Message]:
         if isinstance(value := item.get(key := names.get("text", "")), int | float):

@@ -1,5 +1,7 @@
 """Messages that come one a row, gathered into conversations and put in order."""
 
+import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from sqlite3 import Connection
@@ -11,11 +13,16 @@ from dissat.logs.entries import LoggedMessage, Row, Snapshot, check_length
 from dissat.logs.scratch import as_key, from_key, packed, unpacked
 from dissat.logs.times import DAY
 
+_FIRST_ID = re.compile(r"\D*0*[01]")
+_HOUR = 3600
+
 
 class _Stored(NamedTuple):
     messages: list[LoggedMessage]
     time: float | None
     turn: int | None
+    counter: int | None
+    day: int
 
     @property
     def speaker(self) -> str:
@@ -27,15 +34,22 @@ class Rows:
 
     def __init__(self, store: Connection) -> None:
         self._store = store
-        store.execute("create table rows (id, by_user, by_bot, time, turn, messages)")
+        store.execute("create table rows (id, by_user, by_bot, time, turn, counter, day, messages)")
         self._begin()
 
     def _begin(self) -> None:
         self._id_kinds: set[str] = set()
         self._last: tuple[str | None, float | None] = (None, None)
-        self._run = 0
+        self._run = self._day = 0
+        self._counter: int | None = None
+        self._rises = self._falls = 0
         # How often time went forwards and backwards, from a row to the next: in all, and within a conversation.
         self._steps = {(within, forwards): 0 for within in (True, False) for forwards in (True, False)}
+
+    def go_on_next_day(self) -> bool:
+        """Keep the rows for the next day's file, if they name their conversations."""
+        self._day += 1
+        return self._id_kinds == {"conversation"}
 
     def add(self, row: Row, place: str) -> None:
         kinds = {each.message.kind for each in row.messages}
@@ -47,33 +61,54 @@ class Rows:
                 check_length(self._run)
         if time is not None and last_time is not None and time != last_time:
             self._steps[row.id == last_id, time > last_time] += 1
-        self._last = row.id, time
+        if row.counter is not None and self._counter is not None:
+            self._rises += row.counter > self._counter
+            self._falls += row.counter < self._counter
+        self._last, self._counter = (row.id, time), row.counter
         if row.id is not None:
             self._id_kinds.add(row.id_kind)
         self._store.execute(
-            "insert into rows values (?, ?, ?, ?, ?, ?)",
-            (as_key(row.id), "user" in kinds, "bot" in kinds, time, row.turn, packed(row.messages)),
+            "insert into rows values (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                as_key(row.id),
+                "user" in kinds,
+                "bot" in kinds,
+                time,
+                row.turn,
+                row.counter,
+                self._day,
+                packed(row.messages),
+            ),
         )
 
     def conversations(self) -> Iterator[Snapshot]:
         """In order of first appearance. This empties the store."""
         within = self._steps[True, True] + self._steps[True, False] > 0
         newest_first = self._steps[within, False] > self._steps[within, True]
+        if not any(self._steps.values()):  # Ids that are drawn by chance fall about as often as they rise.
+            newest_first = self._falls > 2 * self._rises + 1
         if self._id_kinds and "conversation" not in self._id_kinds:
             self._mend_weak_ids(newest_first)
         self._store.execute("create index by_id on rows (id)")
+        daily_ids = self._day > 0 and self._ids_start_again()
         for (key,) in self._store.execute("select id from rows group by id order by min(rowid)"):
-            for part in _in_order(self._load(key), newest_first):
-                yield Snapshot(from_key(key), [message for row in part for message in row.messages])
+            for rows in _across_days(self._load(key), daily_ids or key is None):
+                for part in _in_order(rows, newest_first):
+                    yield Snapshot(from_key(key), [message for row in part for message in row.messages])
         self._store.executescript("drop index by_id; delete from rows")
         self._begin()
 
+    def _ids_start_again(self) -> bool:
+        """Whether several ids come on more than one day, and a first such as 1 or chat-1 is among them."""
+        shared = self._store.execute("select id from rows group by id having min(day) < max(day)").fetchall()
+        return len(shared) > 1 and any(_FIRST_ID.fullmatch(from_key(key) or "") for (key,) in shared)
+
     def _load(self, key: bytes | None) -> list[_Stored]:
         rows, size = [], 0
-        for time, turn, blob in self._store.execute(
-            "select time, turn, messages from rows where id is ? order by rowid", (key,)
+        for time, turn, counter, day, blob in self._store.execute(
+            "select time, turn, counter, day, messages from rows where id is ? order by rowid", (key,)
         ):
-            rows.append(_Stored(unpacked(blob)[0], time, turn))
+            rows.append(_Stored(unpacked(blob)[0], time, turn, counter, day))
             check_length(len(rows))
             if (size := size + len(blob)) > 4 * MAX_RECORD_BYTES:
                 raise LimitError(f"a conversation's rows are over {4 * MAX_RECORD_BYTES:,} bytes (4 MAX_RECORD_BYTES)")
@@ -118,6 +153,26 @@ class Rows:
         store.execute("drop table ordered")
 
 
+def _across_days(rows: list[_Stored], daily_ids: bool) -> list[list[_Stored]]:
+    """One id's rows go on in a later day's file, unless that holds them again or gives the id to another."""
+    if rows[0].day == rows[-1].day:
+        return [rows]
+    first, *later = (list(run) for _, run in groupby(rows, lambda row: row.day))
+    parts = [first]
+    for day in later:
+        before, after = ([row.time for row in each if row.time is not None] for each in (parts[-1], day))
+        if before and after and min(after) > DAY:
+            goes_on = 0 <= min(after) - max(before) < (_HOUR if daily_ids else math.inf)
+        else:
+            goes_on = not daily_ids
+        opening, reopening = ([row.messages[0].message for row in each[:2]] for each in (parts[-1], day))
+        if goes_on and reopening != opening:
+            parts[-1] += day
+        else:
+            parts.append(day)
+    return parts
+
+
 def _in_order(rows: list[_Stored], newest_first: bool) -> list[list[_Stored]]:
     """By the turn's number, or else by time, if all have one. Numbers that start again begin a new conversation."""
     if all(row.turn is not None for row in rows):
@@ -128,6 +183,8 @@ def _in_order(rows: list[_Stored], newest_first: bool) -> list[list[_Stored]]:
             backwards = newest_first or all((a.turn or 0) >= (b.turn or 0) for a, b in pairwise(rows))
             return [_sorted(rows, lambda row: (row.turn, row.time or 0), backwards)]
     times = [row.time for row in rows if row.time is not None]
+    if (len(times) < len(rows) or min(times) == max(times)) and _are_counted(rows, newest_first):
+        return [_sorted(rows, lambda row: row.counter, (rows[0].counter or 0) > (rows[-1].counter or 0))]
     if len(times) < len(rows):
         return [rows]
     if max(times) < DAY:
@@ -135,6 +192,16 @@ def _in_order(rows: list[_Stored], newest_first: bool) -> list[list[_Stored]]:
         times = [row.time or 0 for row in rows]
     backwards = all(a >= b for a, b in pairwise(times)) and (newest_first or times[0] > times[-1])
     return [_sorted(rows, lambda row: row.time, backwards)]
+
+
+def _are_counted(rows: list[_Stored], newest_first: bool) -> bool:
+    """A count comes once for each speaker, and starts low, has no gaps, or falls as the whole file does."""
+    numbers = [row.counter for row in rows if row.counter is not None]
+    if len(numbers) < len(rows) or len({(row.counter, row.speaker) for row in rows}) < len(rows):
+        return False
+    low, high = min(numbers), max(numbers)
+    falls = newest_first and all(a > b for a, b in pairwise(numbers))
+    return low < high and (low <= 10 or high - low < len(set(numbers)) or falls)
 
 
 def _parted_at_restarts(rows: list[_Stored]) -> list[list[_Stored]]:
@@ -169,5 +236,5 @@ def _past_midnight(rows: list[_Stored], newest_first: bool) -> list[_Stored]:
         days -= round(((row.time or 0) - (before.time or 0)) / DAY)
         time = (row.time or 0) + days * DAY
         messages = [each._replace(details=each.details._replace(time=time)) for each in row.messages]
-        moved.append(_Stored(messages, time, row.turn))
+        moved.append(row._replace(messages=messages, time=time))
     return moved

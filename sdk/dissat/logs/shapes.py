@@ -5,6 +5,7 @@ from typing import Any
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_NESTING
+from dissat.logs.activities import with_plain_activities
 from dissat.logs.calls import calls_in
 from dissat.logs.details import NO_DETAILS
 from dissat.logs.entries import Entry, LeftOut, Row, Snapshot, count_asked
@@ -32,6 +33,7 @@ class RecordReader:
         """`name` is the key under which a wrapper holds the record."""
         if depth > MAX_NESTING:
             raise LimitError(f"the record is nested more than {MAX_NESTING} deep (MAX_NESTING)")
+        record = with_plain_activities(record, self._items.roles)
         if isinstance(record, Mapping):
             names = self._fields.layout(tuple(record)).names
             record = with_usual_keys(record, names, self._items)
@@ -164,11 +166,15 @@ class RecordReader:
             self._items.note("users' words alone", layout)
             return Snapshot(name, messages)  # As rows they would be joined into one turn.
         self._items.note("an exchange a row" if is_flat and "bot" in names else "a message a row", layout)
-        turn = str(flat[names["turn"]]).strip().removesuffix(".0") if "turn" in names else ""
-        row = Row(name, layout.id_kind, messages, int(turn) if turn.isdecimal() and len(turn) < 19 else None)
+        row = Row(name, layout.id_kind, messages, _number(flat, names.get("turn")), _number(flat, layout.counter))
         if layout.id_kind == "record" and self._items.counting:
             self._items.unknown_columns.watch(record, names, row)
         return row
+
+
+def _number(record: Mapping[str, Any], key: str | None) -> int | None:
+    text = str(record[key]).strip().removesuffix(".0") if key else ""
+    return int(text) if text.isdecimal() and len(text) < 20 and int(text) < 1 << 63 else None
 
 
 def _refuse_unknown_history(record: Mapping[str, Any], names: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """CSV and TSV."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
+from dissat.logs.calls import PHOENIX_INPUTS
 from dissat.logs.entries import LeftOut
 from dissat.logs.fields import Fields
 from dissat.reading.containers import MESSAGE_LISTS
@@ -15,7 +17,7 @@ from dissat.reading.roles import Roles
 from dissat.reading.text_files import check_text
 
 _DELIMITERS = ",\t;|"
-_HOLD_MESSAGES = frozenset((*MESSAGE_LISTS, "inputs", "request_body", "requestBody", "attributes"))
+_HOLD_MESSAGES = frozenset((*MESSAGE_LISTS, "inputs", "request_body", "requestBody", "attributes", *PHOENIX_INPUTS))
 
 
 class Header(NamedTuple):
@@ -48,7 +50,7 @@ def find_header(head: Sequence[str], fields: Fields) -> Header | None:
 
 
 def table_rows(
-    lines: Iterable[str], header: Header, fields: Fields, roles: Roles
+    lines: Iterable[str], header: Header, fields: Fields, roles: Roles, trust_quotes: bool
 ) -> Iterator[tuple[int, dict[str, str] | InputError | LeftOut]]:
     """Each row that is not empty, or what is wrong with it, with the line on which it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -58,7 +60,7 @@ def table_rows(
             yield number, LeftOut("lines above the header")
     next(source)
     role = fields.layout(tuple(names)).names.get("role")
-    rows = _Splitter(source, header, None if role is None else names.index(role), roles)
+    rows = _Splitter(source, header, None if role is None else names.index(role), roles, trust_quotes)
     number = header.line + 1
     while True:
         try:
@@ -80,7 +82,10 @@ def table_rows(
 class _Splitter:
     """A stray quotation mark would swallow the rows after it. They are put back, and only its own line is in doubt."""
 
-    def __init__(self, lines: Iterator[str], header: Header, role_index: int | None, roles: Roles) -> None:
+    def __init__(
+        self, lines: Iterator[str], header: Header, role_index: int | None, roles: Roles, trust_quotes: bool
+    ) -> None:
+        self._trust_quotes = trust_quotes
         self._lines, self._header, self._role_index, self._roles = lines, header, role_index, roles
         self._put_back: deque[str] = deque()
         # The lines of the last row.
@@ -109,7 +114,9 @@ class _Splitter:
             cells = next(self._reader, None)
             if len(self.taken) < 2 or not self._swallowed_rows():
                 return cells
-            problem = _stray_quote("a quotation mark opens a cell that runs over the next rows")
+            problem = _stray_quote(
+                "a quotation mark opens a cell that runs over the next rows; if they are its lines, give --format csv"
+            )
         except csv.Error as error:
             problem = _stray_quote(str(error))
         except LimitError as error:
@@ -124,11 +131,19 @@ class _Splitter:
         raise problem
 
     def _swallowed_rows(self) -> bool:
-        can_tell = self._role_index is not None or (self._header.delimiter == "\t" and len(self._header.names) > 1)
-        return can_tell and all(self._is_a_row(line) for line in self.taken if not line.isspace())
+        can_tell = self._role_index is not None or len(self._header.names) > 1
+        return (
+            can_tell
+            and not self._trust_quotes
+            and all(self._is_a_row(line) for line in self.taken if not line.isspace())
+        )
 
     def _is_a_row(self, line: str) -> bool:
         cells, width = line.split(self._header.delimiter), len(self._header.names)
+        if self._role_index is None and self._header.delimiter != "\t":
+            # In prose a space follows a comma, or it parts thousands. Only a program doubles its quotation marks.
+            parting = re.findall(rf"{re.escape(self._header.delimiter)}(?! |(?<=\d,)\d{{3}}\b(?![-/]))", line)
+            return len(parting) == width - 1 and '""' not in line
         fits = len(cells) == width if self._header.delimiter == "\t" else len(cells) >= width
         return fits and (self._role_index is None or cells[self._role_index] in self._roles)
 

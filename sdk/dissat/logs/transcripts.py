@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from dissat.errors import InputError, LimitError
 from dissat.limits import MAX_MESSAGES, MAX_RECORD_BYTES
 from dissat.logs.entries import LeftOut, check_length
 from dissat.logs.holding import Held
-from dissat.reading.roles import Roles
+from dissat.reading.roles import USUAL_ROLES, Roles
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d)?"
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
@@ -25,6 +25,12 @@ _SPOKEN = re.compile(
     rf"{_STAMP}{_LOG_LEVEL}{_UNSEEN}{_EMOJI}\*{{0,2}}(?P<bracket>\[)?(?P<role>[^\W\d][\w ]{{0,29}}?)(?(bracket)\])"
     r" ?(?:[\[(](?P<aside>[^\])]{1,40})[\])])? ?\*{0,2}[:\uff1a]\*{0,2}"
 )
+# "- User:", "### User:", "<User>" and the like. The marks are a part of the label that --role names.
+_MARKED = re.compile(
+    rf"{_STAMP}{_UNSEEN}(?P<role>(?:(?:[-*\u2022]|#{{1,6}}|\d\d?\.) |> ?|(?P<opens>[<\[]))\*{{0,2}}(?P<name>\w{{1,30}})"
+    r"(?(opens)[>\]]))(?P<aside>)(?:\*{0,2}:\*{0,2}|(?(opens) |:))"
+)
+_FENCE = re.compile(r"(?<![^\s:])(`{3,20})[\w+#-]{0,20}\s*$")
 _TITLE = r"(?:conversation|chat|dialog(?:ue)?|session|call|transcript)"
 _RULE = re.compile(
     rf"(?:[-=*#_] ?){{3,}}|[-=]{{3,}}.*[-=]{{3}}|(?:[-=*#_]+ ?{_TITLE}|[-=*#_ ]*{_TITLE}[ #:]*[\w-]*\d.*?)[-=*#_: ]*",
@@ -35,6 +41,7 @@ _ALSO_LISTED = ("agent", "customer", "ai", "gpt")
 _ALSO_LISTED_AND_UNSPOKEN = ("system", "developer", "function")
 _MAY_BE_LISTED = frozenset((*_ALSO_LISTED, *_ALSO_LISTED_AND_UNSPOKEN, "model"))
 _HELD_AT_ONCE = 1 << 14
+_LONGEST_BLOCK = 1 << 16
 
 
 class Speech(NamedTuple):
@@ -56,7 +63,12 @@ class _Style:
 
 
 def speaker_names(head: Sequence[str]) -> Counter[str]:
-    return Counter(found["role"] for line in head if (found := _SPOKEN.match(line)))
+    return Counter(found["role"] for line in head if (found := _SPOKEN.match(line) or _marked(line, USUAL_ROLES)))
+
+
+def _marked(line: str, roles: Roles) -> re.Match[str] | None:
+    found = _MARKED.match(line)
+    return found if found and (found["name"] in roles or found["role"] in roles) else None
 
 
 def check_speakers(head: Sequence[str], roles: Roles) -> None:
@@ -120,8 +132,8 @@ def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tup
     speech: Speech | None = None
     between: list[str] = []
     gap = size = count = unparted = 0
-    for number, line in enumerate(lines, 1):
-        found = _SPOKEN.match(line)
+    for number, line in _with_blocks_whole(lines):
+        found = _SPOKEN.match(line) or _marked(line, roles)
         if found and found["role"] in roles:
             if speech:
                 yield gap, speech
@@ -145,6 +157,8 @@ def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tup
                 style.gap = max(style.gap, len(between))
             speech.text.extend((*between, line))
             between, size = [], size + len(line)
+        elif found and found.re is _MARKED and not roles.is_text(found["role"]):
+            raise InputError(f"line {number}: {_unclear(found['role'])}")
         else:
             yield number, LeftOut("lines before the first speaker")
         if size > MAX_RECORD_BYTES or number - (speech.line if speech else 0) > MAX_MESSAGES:
@@ -154,6 +168,29 @@ def _speeches(lines: Iterable[str], roles: Roles, style: _Style) -> Iterator[tup
             )
     if speech:
         yield gap, speech
+
+
+def _with_blocks_whole(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Numbered lines. A block of code comes as one, unless it is never closed, as in a reply that was cut short."""
+    block: list[str] = []
+    fence, start, size, begun = "", 0, 0, False
+    for number, line in enumerate(lines, 1):
+        begun = begun or bool(_SPOKEN.match(line))  # A fence before any speaker is around the transcript itself.
+        if fence and fence in line and not line.strip().strip("`"):
+            yield start, "".join((*block, line))
+            block, fence = [], ""
+            continue
+        if fence and (size > _LONGEST_BLOCK or (fence in line and _FENCE.search(line))):
+            yield from enumerate(block, start)
+            block, fence = [], ""
+        if "```" in line and not fence and begun and line.count("```") == 1 and (found := _FENCE.search(line)):
+            fence, start, size = found[1], number, 0
+        if fence:
+            block.append(line)
+            size += len(line)
+        else:
+            yield number, line
+    yield from enumerate(block, start)
 
 
 def _is_stamped_like(line: str, speech: Speech) -> bool:
@@ -182,13 +219,29 @@ def _checked(speeches: list[Speech], roles: Roles) -> tuple[int, list[Speech] | 
             return speech.line, _unclear(speech.role)
         if name in _ALSO_LISTED_AND_UNSPOKEN and before == "user" and has_bot and not roles.is_own(name):
             return speech.line, _unclear(speech.role)
-        for offset, line in enumerate(speech.text[1:], 1):
-            found = _SPOKEN.match(line)
-            if found and not roles.is_text(found["role"]) and found["role"] not in roles:
-                is_name = len(found["role"].split()) <= 3 and line[found.end() :].startswith(" ")
-                if is_name and ((sides[i] == "user" and again) or (speech.time and (found["time"] or found["bare"]))):
-                    return speech.line + offset, _unclear(found["role"])
+        is_unanswered = sides[i] == "user" and (again or after is None)
+        if len(speech.text) > 1 and (doubt := _doubt_within(speech, is_unanswered, names, roles)):
+            return doubt
     return speeches[0].line, speeches
+
+
+def _doubt_within(speech: Speech, is_unanswered: bool, names: set[str], roles: Roles) -> tuple[int, InputError] | None:
+    """A line of the turn that may begin another. `names` are the conversation's speakers."""
+    number = speech.line
+    for before, line in pairwise(speech.text):
+        number += before.count("\n")
+        if found := _SPOKEN.match(line):
+            is_name = len(found["role"].split()) <= 3 and line[found.end() :].startswith(" ")
+            may_speak = is_name and (is_unanswered or bool(speech.time and (found["time"] or found["bare"])))
+        elif found := _marked(line, roles):
+            may_speak = (name := found["name"].casefold()) in names or name not in _MAY_BE_LISTED
+        if found and may_speak and not roles.is_text(found["role"]) and found["role"] not in roles:
+            return number, _unclear(found["role"])
+    if sum(text.count("```") for text in speech.text) % 2:
+        fenced = [line for text in speech.text for line in text.split("\n")[1:]]
+        if any(name in roles for name in speaker_names(fenced)):
+            return speech.line, InputError("a block of code may run over the next turns; close it with ```")
+    return None
 
 
 def _with_lists_put_back(speeches: list[Speech], roles: Roles) -> list[Speech]:

@@ -1,60 +1,23 @@
 """Logs as applications, proxies and support tools write them, each in its own way."""
 
-import csv
-import io
 import json
 from datetime import UTC, datetime
 
 import pytest
+from small_logs import MESSAGES, SAID, TURNS, body, completion, jsonl, table, turns_of
 
 from dissat import DissatError, Logs
 from dissat.reading.messages import read_conversation
 from dissat.reading.roles import Roles
-
-SAID = ["Where is my order?", "On Friday.", "No, the other one", "It has come.", "It has not", "Sorry."]
-TURNS = [("bot" if i % 2 else "user", text) for i, text in enumerate(SAID)]
-MESSAGES = [{"role": "assistant" if role == "bot" else role, "content": text} for role, text in TURNS]
-
-
-def completion(text):
-    return {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": text}}]}
 
 
 def events(chunks):
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
-def jsonl(records):
-    return "".join(json.dumps(record) + "\n" for record in records)
-
-
-def table(records):
-    writer = csv.DictWriter(file := io.StringIO(), records[0])
-    writer.writeheader()
-    writer.writerows({k: v if isinstance(v, str) else json.dumps(v) for k, v in row.items()} for row in records)
-    return file.getvalue()
-
-
-@pytest.fixture
-def logs(tmp_path):
-    def of(content, **options):
-        (tmp_path / "log").write_text(content, encoding="utf-8")
-        return Logs(tmp_path / "log", **options)
-
-    return of
-
-
-def turns_of(conversations):
-    return [[(turn.role, turn.text) for turn in conversation.turns] for conversation in conversations]
-
-
 def calls(record):
     """`record` is given the history before a question, the question and the answer."""
     return [record(MESSAGES[:n], SAID[n], SAID[n + 1]) for n in (0, 2, 4)]
-
-
-def body(history, question):
-    return {"model": "m", "messages": [*history, {"role": "user", "content": question}]}
 
 
 IN_EITHER_FORMAT = {
