@@ -68,6 +68,15 @@ _NO_PASSWORD = re.compile(
     r"|(?:[a-z_]+\.)*(?:input|getpass|getenv|get|environ)[(\[].*"
 )
 
+# Three or more plain words, of which none but a first such as "correct" is talk about the password.
+_TALK = rf"(?:{'|'.join(_SAID_OF_ONE.split())}|please|help|thanks|every|any|when|why|how|from|has|have|as|by)\b"
+_PASSPHRASE = re.compile(
+    rf"(?P<kept>pass(?:word|wd|code|phrase)[\"'`*]{{0,2}}(?: ?[:=](?:\*\*)?| is:?(?! [a-z]{{1,24}}(?:ed|ing|ly) ))"
+    rf"[ \t]{{0,4}}+)(?<![a-z])(?:correct|good|strong|secure|(?!{_TALK})[a-z]{{2,24}}+)"
+    rf"(?: (?!{_TALK})[a-z]{{2,24}}+(?![\w'\u2019:=@-])){{2,11}}",
+    re.IGNORECASE,
+)
+
 _GAP = r"[ \u00a0\u202f.\u2010-\u2015-]"
 _CARD = re.compile(
     rf"(?:(?<![\dA-Za-z_+/-])|(?<=card)|(?<=visa))(?<!\d[.,])(?:\d{{4}}(?P<gap>{_GAP}{{1,3}}|, ?|[_/\n])"
@@ -122,6 +131,7 @@ def masked(text: str) -> str:
         (("-", "_", "akia", "asia", "aiza", "ya29", "sg.", "eyj", ":aa", "hooks"), _KEY, "key"),
         (("key", "token", "secret", "bearer", "basic"), _STATED_KEY, "key"),
         (("pin", "cv", "otp", "code"), _CODE, "password"),
+        (("pass",), _PASSPHRASE, "password"),
         ((" password",), _NAMED_A_PASSWORD, "password"),
     ):
         if any(sign in lower for sign in signs):

@@ -34,6 +34,7 @@ SECRETS = {
         "postgres://ann:<s3cret>@localhost/db", "DB_PASSWORD=<letmein>", "my new password will be <Tiger#55>",
         "the password you sent, <Xk92!pq>, fails", "Password\n<hunter2>", "**Password:** <swordfish>",
         "my pass is <Winter2026>", "I used <Kite#42> as my password", "curl -s -u ann:<s3cret> https://x.test",
+        "password: <correct horse battery>", "my passphrase is <purple monkey dishwasher> and it fails",
     ],
     "phone": [
         "<(555) 010-0199>", "<555-010-0199>", "<555.010.0199>", "<+44 20 7946 0958>", "<+15550100199>.",
@@ -56,6 +57,7 @@ HARMLESS = [
     "boarding pass: 12A", "0001-2345-6789", "git@github.com:a/b.git", "look at this dot product", "secret santa2026",
     "Password: must have 8 characters", "password reset at https://x.test/2fa", "the password is case-sensitive",
     "+37.774929, -122.419416", "password = input()", "the call 12345678 dropped", "my pass is valid",
+    "my password is correct but login fails", "Password: too many attempts", "password is rejected three times",
 ]  # fmt: skip
 
 
