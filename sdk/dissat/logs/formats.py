@@ -73,7 +73,7 @@ def _text_records(file: IO[str], options: Options) -> tuple[str, Records]:
         head += file.readline(MAX_RECORD_BYTES + 1)
     form = options.format or _guess(head, options)
     if form == "json":
-        return form, _document(JsonStream(head, file), options.roles)
+        return form, with_responses(_document(JsonStream(head, file), options.roles))
     if not head.endswith("\n"):  # The rest of a line that is too long to read.
         while (rest := file.readline(MAX_RECORD_BYTES)) and not rest.endswith("\n"):
             pass
@@ -134,7 +134,7 @@ def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, Any, int]]:
                 yield number, error, 0
 
 
-def _document(stream: JsonStream, roles: Roles) -> Records:
+def _document(stream: JsonStream, roles: Roles) -> Iterator[tuple[int, Any, int]]:
     """Nothing after broken JSON can be trusted, so that is never skipped."""
     bare: list[Any] = []
     try:
@@ -143,8 +143,8 @@ def _document(stream: JsonStream, roles: Roles) -> Records:
                 bare.append(record)
                 check_length(len(bare))
             else:
-                yield from ((stream.began, row) for row in rows_in_json(record))
+                yield from ((stream.began, row, stream.size) for row in rows_in_json(record))
     except InputError as error:
         raise type(error)(f"line {stream.line}: {error}") from None
     if bare:
-        yield 1, {"messages": bare}
+        yield 1, {"messages": bare}, 0

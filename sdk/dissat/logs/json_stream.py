@@ -31,6 +31,8 @@ class JsonStream:
         self._text, self._at, self._file = head, 0, file
         # How far it has read, and where the last record began.
         self.line = self.began = 1
+        # The last record's length.
+        self.size = 0
         self._window = min(_READ, MAX_RECORD_BYTES)
 
     def __iter__(self) -> Iterator[Any]:
@@ -109,6 +111,7 @@ class JsonStream:
                 if len(window) - end > 2 or not more_follows or not isinstance(value, int | float):  # Or it is cut.
                     check_text(window[:end])
                     self.began, self._window = self.line, min(2 * end + _READ // 256, MAX_RECORD_BYTES + 1)
+                    self.size = end
                     self._advance(end)
                     return value
             tried, self._window = self._text[self._at : self._at + self._window], 4 * self._window + 1

@@ -172,7 +172,7 @@ def test_a_frame_saved_as_json(logs, orient):
 )
 def test_a_response_may_have_its_own_line(logs, asking, answering):
     lines = [line for n in (0, 2, 4) for line in (asking(body(MESSAGES[:n], SAID[n])), answering(SAID[n + 1]))]
-    assert turns_of(logs(jsonl(lines))) == [TURNS]
+    assert turns_of(logs(jsonl(lines))) == turns_of(logs(json.dumps(lines))) == [TURNS]
 
 
 def test_an_exchange_after_a_request_is_not_its_response(logs):
