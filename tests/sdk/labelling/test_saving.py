@@ -92,3 +92,9 @@ def test_a_graph_that_cannot_be_written_whole_is_not_kept(path, monkeypatch, cap
     monkeypatch.setattr(hnswlib.Index, "save_index", lambda *_: None)
     DissatLabeller(labels=path, index="hnsw")
     assert "was not saved" in caplog.text and not path.with_name("labels.jsonl.hnsw").exists()
+
+
+def test_saving_an_older_set_into_the_shipped_one_brings_ones_labels_along(path):
+    DissatLabeller().save(new := path.with_name("new.jsonl"))
+    DissatLabeller(labels=path).save(new)
+    assert stored(new)["you fool"] == ("rude",) and ("asks_again",) in stored(new).values()
