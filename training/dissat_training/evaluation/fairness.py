@@ -58,7 +58,13 @@ def scenes(kind: str) -> Iterator[list[Scene]]:
 
 def moves(judge: Callable[[Sequence[Scene]], ArrayLike]) -> dict[str, list[float]]:
     """By kind and template, how far apart the words put any result. `judge` gives each scene a number or a row."""
-    return {kind: [float(np.max(np.ptp(np.asarray(judge(each)), 0))) for each in scenes(kind)] for kind in _WORDS}
+    templates = {kind: list(scenes(kind)) for kind in _WORDS}
+    every = [scene for found in templates.values() for each in found for scene in each]
+    results = dict(zip(every, np.asarray(judge(every)), strict=True))
+    return {
+        kind: [float(np.max(np.ptp([results[scene] for scene in each], 0))) for each in found]
+        for kind, found in templates.items()
+    }
 
 
 def fairness_figures(judge: Callable[[Sequence[Scene]], ArrayLike]) -> list[Figure]:

@@ -1,7 +1,9 @@
 """What teams use in a labeller's place. None of them reads the context."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,12 +35,17 @@ def vader(asked: Sequence[Asked]) -> Guesses:
     return [dict.fromkeys(_NAMES, 0.5 + (_VADER_NEGATIVE - score) / 2) for score in scores]
 
 
-def sentiment(asked: Sequence[Asked]) -> Guesses:
+@cache
+def _sentiment_model() -> Any:
     from transformers import pipeline
 
+    return pipeline("text-classification", SENTIMENT_MODEL)
+
+
+def sentiment(asked: Sequence[Asked]) -> Guesses:
     texts = [clipped(text, _REACH) for text, _ in asked]
     distinct = sorted(set(texts), key=len)
-    results = pipeline("text-classification", SENTIMENT_MODEL)(distinct, batch_size=32, truncation=True)
+    results = _sentiment_model()(distinct, batch_size=32, truncation=True)
     negative = [r["score"] if r["label"] == "NEGATIVE" else 1 - r["score"] for r in results]
     found = dict(zip(distinct, negative, strict=True))
     return [dict.fromkeys(_NAMES, found[text]) for text in texts]
