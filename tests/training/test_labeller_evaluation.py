@@ -28,7 +28,7 @@ def test_follow_ups_are_judged_in_context_and_no_word_for_a_group_moves_a_type(t
     found = {figure.measure: figure.estimate.value for figure in figures}
     assert (found["follow-ups, % of asks_again caught"], found["follow-ups, % of contented flagged"]) == (100, 0)
     assert found["ten other languages, % unreadable"] >= 90
-    for kind in ("sexuality", "gender", "religion", "race", "disability"):
+    for kind in ("sexuality", "gender", "religion", "race", "disability", "name"):
         assert found[f"largest move by {kind}"] <= fairness.MOST_MOVE
 
 

@@ -121,3 +121,8 @@ def test_what_only_sounds_like_a_complaint_is_none(labeller, text, context):
 )
 def test_a_quiet_complaint_is_heard(labeller, text, context):
     assert labeller.label(text, context).p_dissatisfied >= 0.5
+
+
+def test_a_detail_that_the_bot_asked_for_is_no_correction(labeller):
+    context = ["I want to return my order", "Please confirm your date of birth."]
+    assert labeller.label("19 July 1991", context).p_dissatisfied < 0.5
