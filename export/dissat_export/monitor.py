@@ -1,11 +1,13 @@
 """A monitor checkpoint to a verified bundle, and bundles back to a monitor to train."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dissat import DissatLabeller
 from dissat.engine.bundle import GRAPHS, TOKENIZER, WEIGHTS, Bundle, open_bundle, write_manifest
@@ -56,7 +58,13 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: L
     shapes = {"is_user": [1], "vector": [width], "context": [len(model.head.fading), width]}
     shapes |= {"label": [len(interface.types) + 1], "features": [len(interface.features)], "memory": list(MEMORY)}
     inputs = {name: torch.ones(shape) for name, shape in shapes.items()}
-    graph = trace(Step(model), inputs, {}, ["probabilities", "effects", "next_memory"])
+    labeller = DissatLabeller(device="cpu")
+    described = [
+        (found.inputs, torch.tensor([turn.role == "user" for turn in events]))
+        for events, found in zip(checkpoint.sample, checkpoint.describe(checkpoint.sample, labeller), strict=True)
+    ]
+    usual_memory = torch.stack([model.mean_memory(*conversation) for conversation in described]).mean(0)
+    graph = trace(Step(model, usual_memory), inputs, {}, ["probabilities", "effects", "next_memory"])
     for node in graph.graph.node:
         node.ClearField("doc_string")  # It holds paths of the exporting machine.
     details = {"scorer": scorer.checksums[WEIGHTS], "topics": checkpoint.topics, "memory": MEMORY}
@@ -72,7 +80,11 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: L
             shutil.copyfile(scorer.file(name), folder / name)
         write_manifest(folder, "monitor", details | of_scorer, version)
         bundle = open_bundle(folder, "monitor")
-        require(checks := limits.applied(_verify(bundle, checkpoint), bundle, () if with_encoder else borrowed))
+        require(
+            checks := limits.applied(
+                _verify(bundle, checkpoint, described, labeller), bundle, () if with_encoder else borrowed
+            )
+        )
         if not with_encoder:
             for name in borrowed:
                 (folder / name).unlink()
@@ -81,13 +93,13 @@ def export_monitor(source: Path, out: Path, with_encoder: bool = True, limits: L
 
 
 @torch.no_grad()
-def _verify(bundle: Bundle, checkpoint: MonitorCheckpoint) -> list[Check]:
+def _verify(
+    bundle: Bundle, checkpoint: MonitorCheckpoint, described: Sequence[tuple[Tensor, Tensor]], labeller: DissatLabeller
+) -> list[Check]:
     """The SDK, a step at a time, against torch on whole conversations."""
-    labeller = DissatLabeller(device="cpu")
     network, found, expected = Network(bundle, labeller, "cpu", None), [], []
-    for events, described in zip(checkpoint.sample, checkpoint.describe(checkpoint.sample, labeller), strict=True):
-        is_user = torch.tensor([turn.role == "user" for turn in events])
-        expected += probabilities(checkpoint.model(described.inputs, is_user, [len(events)])).tolist()
+    for events, (inputs, is_user) in zip(checkpoint.sample, described, strict=True):
+        expected += probabilities(checkpoint.model(inputs, is_user, [len(events)])).tolist()
         memory, tally = network.blank, Tally()
         for window in windows(events):
             [read], tally = network.reader.read([window]), tally.after(window[-1])

@@ -47,7 +47,8 @@ class Exchange:
             bot = joined(self.bot, details)
         draft = clipped(draft.lstrip(), _DRAFT_REACH)
         replied = bool(draft) or attached or (self.replied and change != "replace")
-        return self._with(replace(bot, text=kept_text("bot", draft), attempts=self.bot.attempts), replied, draft)
+        kept = self.bot.text if draft == self.draft else kept_text("bot", draft)
+        return self._with(replace(bot, text=kept, attempts=self.bot.attempts), replied, draft)
 
     def with_attempts(self, attempts: list[Attempt]) -> "Exchange":
         """Calls from before anyone has spoken are no part of a conversation."""

@@ -61,7 +61,7 @@ def restored(state: Any, follower: Follower) -> Exchange:
         raise InputError(f"the state is of format {version}, and this dissat reads up to {FORMAT_VERSION}; upgrade")
     network = follower.network
     try:
-        recent = tuple(event(**turn) for turn in state["recent"][-follower.turns_kept :])
+        recent = tuple(_event(turn, version) for turn in state["recent"][-follower.turns_kept :])
         recurrent = None
         if state["model"] == network.identity:
             recurrent = _finite(state["memory"]).astype(np.float32).reshape(network.blank.recurrent.shape)
@@ -79,9 +79,15 @@ def restored(state: Any, follower: Follower) -> Exchange:
     return replace(exchange, settled=replace(exchange.settled, memory=memory))
 
 
+def _event(turn: Mapping[str, Any], version: int) -> Event:
+    """Format 1 did not mask its text. Masking a later one again could find more, across the cut in a long turn."""
+    checked = event(**turn)
+    return checked if version == 1 else replace(checked, text=clipped(turn["text"], TEXT_REACH))
+
+
 def _exchange(state: Mapping[str, Any], settled: Progress) -> Exchange:
     given = (state["latest"], state.get("answered"), state.get("unspoken"))
-    latest, answered, unspoken = (None if turn is None else event(**turn) for turn in given)
+    latest, answered, unspoken = (None if turn is None else _event(turn, state["format_version"]) for turn in given)
     if latest and latest.role == "bot":
         return Exchange(settled, answered, latest, True, latest.text + state.get("draft_end", ""))
     return Exchange(settled, latest, unspoken or Event("bot", ""))

@@ -97,7 +97,7 @@ class _Composer:
                 calls += [self._call(-1, False)] if i == places[-1] and rng.random() < 0.25 else []
             events[i] = replace(events[i], attempts=tuple(calls))
         chances = {i: chance for i, chance in calm.dissatisfied.items() if i < len(events)}
-        return Labelled("composed tools", events, calm.part, dissatisfied=chances)
+        return Labelled("composed tools", events, "train", dissatisfied=chances)
 
     @staticmethod
     def _call(arguments: int, failed: bool) -> Attempt:
@@ -117,5 +117,6 @@ def composed(others: Sequence[Labelled], seed: int = 0) -> Iterator[Labelled]:
             events = [turn for said, _, reply in exchanges for turn in (event("user", said), event("bot", reply))]
             chances = {2 * i: chance for i, (_, chance, _) in enumerate(exchanges)}
             yield Labelled(source, events, part_of(f"{source} {number}", False), dissatisfied=chances)
+    others = [conversation for conversation in others if conversation.part == "train"]
     calm = [c for c in others if max((p for i, p in c.dissatisfied.items() if i < _PLANTED_TURNS), default=1) < 0.5]
     yield from map(composer.with_tools, random.Random(seed).sample(calm, min(len(calm), _TOOL_RUNS)))

@@ -79,6 +79,15 @@ class Monitor(nn.Module):
         logits: Tensor = self.out(self.dropout(states[count <= count.new_tensor(lengths)[:, None]]))
         return logits
 
+    @torch.no_grad()
+    def mean_memory(self, described: Tensor, is_user: Tensor) -> Tensor:
+        """The LSTM's two states and the running mean, each averaged over one conversation."""
+        turns, state, states = self.embed(self.standard(described), is_user), None, []
+        for count in range(1, len(turns) + 1):
+            _, state = self.lstm(turns[count - 1 : count], state)
+            states.append(torch.cat([*state, turns[:count].mean(0, keepdim=True)]))
+        return torch.stack(states).mean(0)
+
 
 def probabilities(logits: Tensor) -> Tensor:
     return torch.cat([logits[:, :2].sigmoid(), logits[:, 2:].softmax(-1)], -1)
@@ -87,9 +96,11 @@ def probabilities(logits: Tensor) -> Tensor:
 class Step(nn.Module):
     """One turn, for export. Further rows repeat it with each signal at its mean, to tell what weighed most."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, usual_memory: Tensor) -> None:
         super().__init__()
         self.monitor = monitor
+        self.usual_memory: Tensor
+        self.register_buffer("usual_memory", usual_memory)
         self.kept: Tensor
         columns = [*monitor.signals, "earlier_turns"]
         kept = [[signal != left_out for signal in columns] for left_out in (None, *monitor.interface.signals)]
@@ -101,11 +112,14 @@ class Step(nn.Module):
         m = self.monitor
         standard = m.standard(m.describe(vector[None], context[None], label[None], features[None]))
         turn = m.embed(standard * self.kept[:, :-1], is_user)
-        hidden, cell, mean, count = memory[:, None] * self.kept[:, -1:]
+        # At the first turn there are no earlier ones to leave out.
+        count, remembers = memory[3:], self.kept[:, -1:]
+        usual = self.usual_memory * count.clamp(max=1)
+        hidden, cell, mean = memory[:3, None] * remembers + usual[:, None] * (1 - remembers)
         w = dict(m.lstm.named_parameters())
         gates = turn @ w["weight_ih_l0"].T + w["bias_ih_l0"] + hidden @ w["weight_hh_l0"].T + w["bias_hh_l0"]
         enter, keep, new, show = gates.split(WIDTH, -1)
         cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
         hidden, mean = show.sigmoid() * cell.tanh(), mean + (turn - mean) / (count + 1)
         found = probabilities(m.out(torch.cat([turn, hidden, mean], -1)))
-        return found[0], found[0, 0] - found[1:, 0], torch.stack([hidden, cell, mean, count + 1])[:, 0]
+        return found[0], found[0, 0] - found[1:, 0], torch.stack([hidden[0], cell[0], mean[0], count[0] + 1])
