@@ -13,7 +13,11 @@ _RECORD = "recipe.json"
 
 
 def claim_folder(
-    out: Path, settings: Any, data: Mapping[str, Any] | None = None, ignored: Collection[str] = ()
+    out: Path,
+    settings: Any,
+    data: Mapping[str, Any] | None = None,
+    ignored: Collection[str] = (),
+    outdated: Collection[str] = (),
 ) -> None:
     """Make `out` this run's folder, or refuse it. A folder where nothing has been saved yet is anyone's.
 
@@ -21,13 +25,14 @@ def claim_folder(
         settings: A dataclass. A field that a stored run lacks, at any depth, must be at its default.
         data: Fingerprints of what the run reads, by name. One that a stored run lacks is taken on trust.
         ignored: Settings that do not change the result, and those that earlier releases had.
+        outdated: What the stored run is taken to lack, because the upgrade changed it and the user did not.
 
     Raises:
         InputError: `out` holds other files, or a run that differs. The message names each difference.
     """
     record, data = out / _RECORD, dict(data or {})
-    if out.is_file() or any(path.is_file() and _RECORD not in path.name for path in out.rglob("*")):
-        stored = _stored(record)
+    if _is_taken(out):
+        stored = {name: value for name, value in _stored(record).items() if name not in outdated}
         changed = [f"{name} has changed" for name in data if stored.get(name, _plain(data[name])) != _plain(data[name])]
         changed += _differences(stored, settings, "", {*ignored, *data})
         if changed:
@@ -36,6 +41,15 @@ def claim_folder(
     described = {name: value for name, value in asdict(settings).items() if name not in ignored}
     with staged_file(record) as staging:
         staging.write_text(json.dumps(described | data, indent=2, default=str))
+
+
+def claimed_with(out: Path) -> dict[str, Any]:
+    """The settings and fingerprints of the run in `out`. Empty if nothing has been saved there."""
+    return _stored(out / _RECORD) if _is_taken(out) else {}
+
+
+def _is_taken(out: Path) -> bool:
+    return out.is_file() or any(path.is_file() and _RECORD not in path.name for path in out.rglob("*"))
 
 
 def _stored(record: Path) -> dict[str, Any]:

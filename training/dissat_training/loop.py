@@ -40,11 +40,11 @@ def fit(learner: nn.Module, backbone: nn.Module, batches: Any, schedule: Schedul
         optimizers=(_optimizer(learner.parameters(), backbone, schedule), None),
     )
     with redirect_stdout(sys.stderr):  # The Trainer prints its progress.
-        trainer.train(resume_from_checkpoint=_last_saved(state))
+        trainer.train(resume_from_checkpoint=last_saved(state))
     return bool(trainer.is_world_process_zero())
 
 
-def _last_saved(state: Path) -> str | None:
+def last_saved(state: Path) -> str | None:
     """The Trainer writes trainer_state.json last, so a save that was cut off is passed over."""
     complete = [path.parent for path in state.glob("checkpoint-*/trainer_state.json") if path.stat().st_size]
     return str(max(complete, key=lambda path: int(path.name.rpartition("-")[2]))) if complete else None

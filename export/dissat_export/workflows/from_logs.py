@@ -18,7 +18,7 @@ from dissat_export.bundling import check_target
 from dissat_export.checks import VerificationError
 from dissat_export.predictor import export_predictor, from_bundle
 from dissat_training.backbones.pretrained import DISTILGPT2
-from dissat_training.claims import claim_folder
+from dissat_training.claims import claim_folder, claimed_with
 from dissat_training.corpora.records import fingerprint
 from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs import comparison, paper, silver
@@ -31,6 +31,7 @@ _log = logging.getLogger(__name__)
 # How much of its skill at comparing replies in general a model may trade for knowing one team's users.
 _RANKING_LOSS_ALLOWED = 0.05
 _GENERAL_CASES = 300
+_TEXT = "the conversations' text"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     # It is kept only while a run is unfinished, so that nothing of the conversations stays behind.
     work = out.resolve().with_name(f"{out.resolve().name}.training")
     learned = fingerprint(f"{c.key} {c.rating} {sum(c.risks.values()):.1f}" for c in parts.train)
-    claim_folder(work, plan, {"model": checksum(old.folder / MANIFEST), "logs": learned})
+    read = {"logs": learned, _TEXT: fingerprint(c.key for c in parts.train)}
+    claim_folder(work, plan, read | {"model": checksum(old.folder / MANIFEST)}, outdated=_outdated(work, plan, learned))
     set_seed(plan.seed)
     tables: list[Table] = []
     if plan.paper:
@@ -94,6 +96,15 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
         outcome = Outcome(not fault, verdict, [*tables, compared.table])
     shutil.rmtree(work)
     return outcome
+
+
+def _outdated(work: Path, plan: Plan, learned: str) -> list[str]:
+    """The one fingerprint that 0.1.0 kept of the logs includes what its shipped labeller said of them."""
+    stored = claimed_with(work)
+    if _TEXT in stored or plan.embedder or stored.get("logs", learned) == learned:
+        return []
+    _log.warning("%s was begun by 0.1.0, so its logs cannot be checked; taking them to be the same", work)
+    return ["logs"]
 
 
 def _fault(compared: OldAndNew, paper: bool) -> str | None:

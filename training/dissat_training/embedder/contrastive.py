@@ -74,17 +74,18 @@ def _disagreement(types: Tensor, marks: Tensor, known: Tensor) -> Tensor:
     return (known * has_peer * -((1 - doubt) * share.log() + doubt * (1 - share).log())).mean(0)
 
 
-def start_heads(checkpoint: EmbedderCheckpoint, lessons: Sequence[Lesson]) -> dict[str, Vectors]:
-    """Point the subject part along the pretrained encoder's main directions, and give each piece's subject."""
+def start_heads(checkpoint: EmbedderCheckpoint, lessons: Sequence[Lesson], trained: bool = False) -> dict[str, Vectors]:
+    """Give each piece's subject. Unless `trained`, first point the subject part along the encoder's main directions."""
     head, relation = checkpoint.model.head, checkpoint.model.relation
     assert isinstance(head, SplitHead) and relation is not None
     parts = [pieces(lesson.utterance) for lesson in lessons]
     texts = list(dict.fromkeys(text for part in parts for texts in part for text in texts))
     means = _pretrained_means(checkpoint, texts)
-    directions = torch.linalg.eigh(means.T.cov())[1].T[-SUBJECT_WIDTH:]
     with torch.no_grad():
-        head.subject.weight.zero_()[: len(directions)] = directions
-        head.subject.bias.copy_(-head.subject.weight @ means.mean(0))
+        if not trained:
+            directions = torch.linalg.eigh(means.T.cov())[1].T[-SUBJECT_WIDTH:]
+            head.subject.weight.zero_()[: len(directions)] = directions
+            head.subject.bias.copy_(-head.subject.weight @ means.mean(0))
         subjects = dict(zip(texts, functional.normalize(head.subject(means)).numpy(), strict=True))
     related = [
         head_inputs(lesson.utterance, [np.array([subjects[text] for text in texts]) for texts in part])[:FEATURES]

@@ -20,7 +20,7 @@ from dissat_training.backbones.pretrained import DISTILGPT2, MINILM, freeze, loa
 from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit, load
 from dissat_training.corpora.records import Dialogue, fingerprint, letters
-from dissat_training.embedder import material
+from dissat_training.embedder import material, migration
 from dissat_training.embedder.batches import ContrastiveBatches
 from dissat_training.embedder.choosing_k import choose_k
 from dissat_training.embedder.contrastive import ContrastiveLearner, start_heads
@@ -73,7 +73,8 @@ def train_embedder(
     read = fingerprint([*map(repr, entries), *(turn.text for turns in conversations for turn in turns)])
     lessons = [] if paper else _lessons(settings, data, labels, [entries[row] for row in asked])
     inputs = {"labels": read} if paper else {"labels": read, "lessons": fingerprint(map(repr, lessons))}
-    claim_folder(out, settings, inputs, ignored=_CONTRASTIVE_ONLY if paper else ())
+    outdated = migration.outdated(out, settings, with_logs=bool(conversations))
+    claim_folder(out, settings, inputs, _CONTRASTIVE_ONLY if paper else (), outdated)
     set_seed(settings.seed)
     start = load_pretrained(settings.backbone or (DISTILGPT2 if paper else MINILM), _LIMITS)
     if paper and not start.layout.causal:
@@ -83,16 +84,17 @@ def train_embedder(
     freeze(start.backbone, 0)
     used = settings.needs if paper or not settings.corpora else (*material.CORPORA, *material.unpublished(data))
     sources = [credit(name) for name in used]
+    migrated = not paper and migration.load_last_step(model, out)
     if paper:
         learner, batches = _paper(checkpoint, settings, data, conversations)
         sources += [{"name": "own logs"}] * bool(conversations)
     else:
-        subjects = start_heads(checkpoint, lessons)
+        subjects = start_heads(checkpoint, lessons, trained=migrated)
         batches = ContrastiveBatches(checkpoint.packer, lessons, subjects, settings.passes, settings.seed)
         learner = ContrastiveLearner(checkpoint.model, len(batches.types))
         sources += [{"name": "written turns", "licence": "Apache-2.0; model-written"}, {"name": "the label set"}]
     schedule = Schedule(5e-5 if paper else settings.learning_rate, 3e-3, settings.seed, settings.steps)
-    if fit(learner, start.backbone, batches, schedule, out):
+    if fit(learner, start.backbone, batches, schedule, out, migration.PART if migrated else ""):
         _log.info("choosing k on %d utterances that were not trained on", len(asked))
         chosen = choose_k(entries, checkpoint.place([Utterance(e.text, e.before) for e in entries]), asked)
         checkpoint.provenance = {
