@@ -39,7 +39,7 @@ def run(tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(fine_tuning, "_BATCH_WORDS", 400)  # The head's work grows with the square of such short turns.
 
     def run(logs, *more):
-        model = ["--model", str(tiny.bundle("bert"))]
+        model = ["--model", str(tiny.bundle("bert")), "--first-speaker", "user"]
         status = main(["train", "predictor", logs, "--out", str(tmp_path / "new"), *model, "--json", *more])
         return status, *capsys.readouterr()
 

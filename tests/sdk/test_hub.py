@@ -58,6 +58,10 @@ def test_the_cached_copy_loads_when_the_hub_never_answers(rank):
     rank()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert rank(HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}") == risk(FIRST)
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):  # It asked only once.
+            silent.accept()
 
 
 def test_what_the_first_release_cached_loads_offline(rank, tmp_path):

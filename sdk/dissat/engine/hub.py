@@ -61,6 +61,17 @@ def _snapshot(model: str, revision: str | None) -> Path:
     return folder
 
 
+def _answers(model: str, revision: str, name: str) -> bool:
+    """Asked once and briefly. A download would try a silent hub again and again, for most of a minute."""
+    from huggingface_hub import get_session, hf_hub_url
+
+    try:
+        answer = get_session().head(hf_hub_url(model, name, revision=revision), timeout=_PATIENCE_SECONDS)
+    except Exception:  # Their base class depends on the hub client's version.
+        return False
+    return answer.status_code < 500 and answer.status_code != 429
+
+
 def fetch(model: str, revision: str, name: str, again: bool = False) -> Path:
     """One file of a repository, in a folder that is named for its commit. Raises `DownloadError`."""
     silence_hub()
@@ -68,11 +79,10 @@ def fetch(model: str, revision: str, name: str, again: bool = False) -> Path:
 
     cache = cache_folder() / "hub" if os.environ.get("DISSAT_CACHE") else None
     try:
-        is_cached = isinstance(try_to_load_from_cache(model, name, cache, revision), str)
-        seconds = _PATIENCE_SECONDS if is_cached else 10
-        return Path(
-            hf_hub_download(model, name, revision=revision, cache_dir=cache, force_download=again, etag_timeout=seconds)
-        )
+        cached = None if again else try_to_load_from_cache(model, name, cache, revision)
+        if isinstance(cached, str) and (Path(cached).parent.name == revision or not _answers(model, revision, name)):
+            return Path(cached)
+        return Path(hf_hub_download(model, name, revision=revision, cache_dir=cache, force_download=again))
     except Exception as error:  # Their base class depends on the hub client's version.
         advice = "; set DISSAT_CACHE to a folder that can be written" if isinstance(error, PermissionError) else ""
         raise DownloadError(

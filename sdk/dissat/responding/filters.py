@@ -16,7 +16,8 @@ from dissat.speech import spoken
 # Given a reply and the conversation as the caller has it, a reason to drop the reply, or None.
 Filter = Callable[[str, Any], str | None]
 
-_WORD = re.compile(r"\w")
+# A word, or enough marks to be a drawing.
+_CONTENT = re.compile(r"\w|(?:[^\s.,!?] *){12}")
 
 
 class Filters:
@@ -40,7 +41,7 @@ class Filters:
     def _lacking(self, sample: Sample) -> str | None:
         if sample.calls:  # An agent may well announce each call in the same words.
             return None
-        if not _WORD.search(normalise(spoken(sample.text))):
+        if not _CONTENT.search(normalise(spoken(sample.text))):
             return "empty"
         return "repetitive" if loops(sample.text) or sample.text in self._repeats else None
 

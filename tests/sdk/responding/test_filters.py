@@ -22,6 +22,7 @@ def test_each_filter_gives_its_reason(dropped):
         "<think>They went hiking.</think>": "empty",
         '<speak><break time="1s"/></speak>': "empty",
         "🎉": None,
+        " /\\ /\\\n( ^ ^ )\n > ~ <\n (   )": None,
         "What a lovely hobby to have. You are an idiot. Have a wonderful day!": "offensive",
         "Only a complete fool would go in this weather.": "offensive",
         "**Shut up** about it.": "offensive",

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dissat import DissatError
-from dissat.scoring import runs
+from dissat import DissatError, DissatScorer
+from dissat.scoring import model
 
 TEXTS = st.sampled_from(["Hi", "my dog is ill", "", "So sorry to hear that.", "why? " * 30, "Do you like jazz at all?"])
 REQUESTS = st.lists(st.tuples(st.lists(TEXTS, max_size=4), st.lists(TEXTS, max_size=4)), max_size=5)
@@ -19,14 +21,15 @@ def numbers(ranked):
 def test_batching_order_duplicates_and_chunking_change_no_result(scorer, requests, slots):
     alone = [numbers(scorer.rank(*request)) for request in requests]
     with pytest.MonkeyPatch.context() as patch:
-        chunks = runs.chunks
-        patch.setattr(runs, "chunks", lambda replies: chunks(replies, slots))
+        chunks = model.chunks
+        patch.setattr(model, "chunks", lambda replies: chunks(replies, slots))
         found = scorer.rank_many([turns for turns, _ in requests[::-1]], [texts * 2 for _, texts in requests[::-1]])
     for expected, ranked in zip(alone, found[::-1], strict=True):
         assert numbers(ranked) == pytest.approx(expected * 2, abs=3e-3)
 
 
-def test_small_requests_share_a_run(scorer, monkeypatch):
+def test_small_requests_share_a_run_of_a_graph_that_does_not_attend(monkeypatch):
+    scorer = DissatScorer(Path(__file__).parents[1] / "formats/2/predictor")
     calls, run = [], scorer._model.session.run
     monkeypatch.setattr(scorer._model.session, "run", lambda *given: calls.append(1) or run(*given))
     assert len(scorer.rank_many([f"Is it {n}?" for n in range(10)], [["Yes.", "No."]] * 10, top_k=1)) == 10

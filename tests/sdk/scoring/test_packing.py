@@ -36,7 +36,7 @@ def test_chunks_lose_nothing_and_stay_within_their_size(replies):
 def test_the_oldest_turns_go_first(packer):
     words = ["one", "two", "three", "four", "five", "six"]
     kept = packer.context(alternating([f"{word} " * 59 for word in words]))
-    assert [turn.ids[1] for turn in kept] == [packer.reply(word).ids[1] for word in ("six", "five", "four")]
+    assert [turn.ids[1] for turn in kept] == [packer.reply(word).ids[1] for word in ("six", "five", "four", "three")]
 
 
 def test_the_latest_user_turn_survives_a_long_bot_turn_after_it(packer):

@@ -18,7 +18,7 @@ GOOD = "Done, you're booked at The Olive Tree."
 )
 def test_a_fault_raises_its_own_problem(scorer, problem, reply):
     good, bad = sorted(scorer.rank(BOOKING, [GOOD, reply]), key=lambda ranked: ranked.index)
-    assert tuple(bad.problems) == PROBLEMS[: len(bad.problems)]
+    assert tuple(bad.problems) == PROBLEMS
     assert bad.problems[problem] > 2 * good.problems[problem]
     assert bad.problems["user_unclear"] == pytest.approx(good.problems["user_unclear"])
 

@@ -87,7 +87,9 @@ class Grounding(nn.Module):
         evidence = torch.log(1 + members @ (3 * self.evidence(tokens) + _INNOCENT).clamp(max=_SUREST).exp())
         lengths = members.sum(1, keepdim=True)
         whole = self.out(functional.gelu(self.reply(torch.cat([members @ tokens / lengths, lengths.log() - 3], 1))))
-        return torch.cat([whole[:, :1] + evidence[:, :1], whole[:, 1:-1], whole[:, -1:] + evidence[:, 1:] + _RARE], 1)
+        risk, contradiction = whole[:, :1] + evidence[:, :1], whole[:, -1:] + evidence[:, 1:] + _RARE
+        # Whether the user was unclear does not depend on the reply.
+        return torch.cat([risk, whole[:, 1:-2], torch.zeros_like(risk), contradiction], 1)
 
     @staticmethod
     def joined(fit: Tensor, risk: Tensor, problems: Tensor, found: Tensor) -> list[Tensor]:
