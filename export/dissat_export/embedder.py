@@ -13,7 +13,7 @@ from dissat.labelling.embedder import INPUTS, Embedder, EmbedderDetails, Vectors
 from dissat.labelling.index_file import write_index
 from dissat.labelling.label_set import ANY, Entry, write_label_set
 from dissat.labelling.neighbours import Exact
-from dissat.labelling.space import RELATION, Space, Utterance
+from dissat.labelling.space import RELATION, SaidInContext, Space
 from dissat.storage import staged_folder
 from dissat_export.bundling import check_target, write_model
 from dissat_export.checks import Check, fp16_check, require
@@ -54,8 +54,8 @@ def export_embedder(checkpoint_folder: Path, out: Path, limits: Limits = NO_LIMI
     return checks
 
 
-def _utterances(entries: Sequence[Entry]) -> list[Utterance]:
-    return [Utterance(entry.text, entry.before) for entry in entries]
+def _utterances(entries: Sequence[Entry]) -> list[SaidInContext]:
+    return [SaidInContext(entry.text, entry.before) for entry in entries]
 
 
 def _space(bundle: Bundle, graph: str) -> Space:

@@ -13,7 +13,7 @@ from tiny_models import FILLER, FRUIT
 from dissat import DissatLabeller
 from dissat.cli import main
 from dissat.labelling.label_set import Entry
-from dissat.labelling.space import Utterance, head_inputs, place, unit
+from dissat.labelling.space import SaidInContext, head_inputs, place, unit
 from dissat_training.embedder import material
 from dissat_training.embedder.choosing_k import choose_k
 from dissat_training.embedder.model import RelationHead, load_embedder
@@ -54,7 +54,7 @@ def test_the_relation_head_computes_in_numpy_as_in_torch():
     torch.manual_seed(0)
     head, rng = RelationHead(), np.random.default_rng(0)
     head.centre.normal_(), head.spread.uniform_(0.2, 2)
-    said = Utterance("the blue one", ("show me a blue coat", "Here is a red coat."))
+    said = SaidInContext("the blue one", ("show me a blue coat", "Here is a red coat."))
     parts = (0.6 * unit(rng.normal(size=(3, 32))), 0.8 * unit(rng.normal(size=(3, 96))))
     vectors = np.concatenate(parts, 1, dtype=np.float32)
     related = torch.tensor(head_inputs(said, vectors[:, None, 32:]))

@@ -12,7 +12,7 @@ from dissat.cli.options import Commands, add_json
 from dissat.cli.table import print_table, shown
 from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
-from dissat.logs.tally import Tally
+from dissat.logs.tally import LogTally
 
 _FILES_SHOWN, _TURNS_SHOWN, _WIDTH = 20, 12, 110
 
@@ -57,7 +57,7 @@ def _as_dict(conversation: LoggedConversation) -> dict[str, Any]:
     } | known(conversation.overall)
 
 
-def _print_tally(tally: Tally) -> None:
+def _print_tally(tally: LogTally) -> None:
     rows = [
         (
             file.name,

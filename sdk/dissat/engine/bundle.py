@@ -24,7 +24,7 @@ GRAPHS = {"cpu": "cpu.onnx", "cuda": "cuda.onnx"}
 SHIPPED = Path(__file__).parents[1] / "models"
 
 # The runtime repacks most weights, and then never reads our copy of them. A large copy is better left on the disk.
-_MOST_BYTES_IN_MEMORY = 64_000_000
+_MOST_BYTES_IN_MEMORY = 4_000_000
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from dissat.labelling.memory import IndexKind, Memory
 from dissat.labelling.own_words import FILE, REACH, own_words
 from dissat.labelling.patterns import matching_types
 from dissat.labelling.saving import Changes, merge_into
-from dissat.labelling.space import Space, Utterance
+from dissat.labelling.space import SaidInContext, Space
 from dissat.masking import masked
 from dissat.normalising import clipped, normalise
 from dissat.readability import readable
@@ -241,7 +241,7 @@ class DissatLabeller:
                     changes[key] = entry
         return had
 
-    def _label(self, utterances: Sequence[Utterance]) -> list[Label]:
+    def _label(self, utterances: Sequence[SaidInContext]) -> list[Label]:
         distinct = [utterance for utterance in dict.fromkeys(utterances) if key_of(utterance.text)]
         vectors = self._space(distinct)
         with self._lock:
@@ -262,7 +262,7 @@ class DissatLabeller:
                 self._warn()
         return labels
 
-    def _stored(self, utterance: Utterance) -> Entry | None:
+    def _stored(self, utterance: SaidInContext) -> Entry | None:
         """A label of the user's always holds. One of ours gives way where the context may tell otherwise."""
         entries, is_shipped = self._memory.labels.entries, self._memory.is_shipped
         alone = entries.get(key_of(utterance.text))
@@ -278,12 +278,12 @@ class DissatLabeller:
             return alone if alone.types or not self._space.reads_context else None
         return alone if ABOUT_A_REPLY.isdisjoint(alone.types) else None
 
-    def _stored_masked(self, utterance: Utterance) -> Entry | None:
+    def _stored_masked(self, utterance: SaidInContext) -> Entry | None:
         """`dissat annotate` stores a turn without its secrets."""
         if not self._memory.has_masks:
             return None
         before = None if utterance.before is None else tuple(map(masked, utterance.before))
-        return self._stored(Utterance(masked(utterance.text), before))
+        return self._stored(SaidInContext(masked(utterance.text), before))
 
     def _warn(self) -> None:
         if not self._warned:
@@ -306,13 +306,13 @@ class DissatLabeller:
             self._put(key, entry)
 
 
-def _utterance(text: str, context: Any) -> Utterance:
+def _utterance(text: str, context: Any) -> SaidInContext:
     if not isinstance(text, str):
         raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
-    return Utterance(clipped(text.strip(), REACH), read_context(context))
+    return SaidInContext(clipped(text.strip(), REACH), read_context(context))
 
 
-def _utterances(texts: Iterable[str], contexts: Iterable[Any] | None) -> Iterator[Utterance]:
+def _utterances(texts: Iterable[str], contexts: Iterable[Any] | None) -> Iterator[SaidInContext]:
     for name, given in (("texts", texts), ("contexts", () if contexts is None else contexts)):
         refuse_frame(given, name)
         if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
@@ -329,7 +329,7 @@ def _utterances(texts: Iterable[str], contexts: Iterable[Any] | None) -> Iterato
 
 
 def _decide(
-    utterance: Utterance,
+    utterance: SaidInContext,
     stored: Entry | None,
     nearest: list[tuple[Entry, float]],
     k: Mapping[str, int],

@@ -14,7 +14,7 @@ from dissat.labelling.embedder import Vectors
 from dissat.labelling.index_file import read_index, write_index
 from dissat.labelling.label_set import Entry, read_label_set
 from dissat.labelling.neighbours import Exact, Hnsw
-from dissat.labelling.space import Space, Utterance
+from dissat.labelling.space import SaidInContext, Space
 
 IndexKind = Literal["auto", "exact", "hnsw"]
 
@@ -52,7 +52,7 @@ class Memory:
         for start in range(0, len(missing), _EMBEDDED_AT_ONCE):
             part = missing[start : start + _EMBEDDED_AT_ONCE]
             entries = [self.labels.entries[key] for key in part]
-            known.update(zip(part, space([Utterance(e.text, e.before) for e in entries]), strict=True))
+            known.update(zip(part, space([SaidInContext(e.text, e.before) for e in entries]), strict=True))
         vectors = np.array([known[key] for key in keys], np.float32).reshape(-1, space.dimensions)
         approximate = kind == "hnsw" or (kind == "auto" and len(keys) >= _HNSW_FROM and bool(find_spec("hnswlib")))
         self._search = Hnsw(vectors, graph) if approximate else Exact(vectors)
@@ -75,7 +75,7 @@ class Memory:
         if old:
             self._entries[self._rows[key]] = entry
         else:
-            self._rows[key] = self._search.add(self._space([Utterance(entry.text, entry.before)])[0])
+            self._rows[key] = self._search.add(self._space([SaidInContext(entry.text, entry.before)])[0])
             self._entries.append(entry)
         self.labels.entries[key] = entry
         self.has_masks |= bool(_MASK.search(key))

@@ -19,7 +19,7 @@ RELATION = "relation.npz"
 TYPE_WIDTH, SUBJECT_WIDTH = 32, 96
 
 
-class Utterance(NamedTuple):
+class SaidInContext(NamedTuple):
     text: str
     # None where the context is not known.
     before: Before | None = None
@@ -40,7 +40,7 @@ def unit(vectors: Vectors) -> Vectors:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9))
 
 
-def pieces(utterance: Utterance) -> tuple[list[str], list[str], list[str]]:
+def pieces(utterance: SaidInContext) -> tuple[list[str], list[str], list[str]]:
     """What is embedded of an utterance, of the request before it, and of the reply."""
     if not utterance.before:
         return passages(utterance.text), [], []
@@ -48,7 +48,7 @@ def pieces(utterance: Utterance) -> tuple[list[str], list[str], list[str]]:
     return passages(utterance.text), passages(request), [gist(reply)]
 
 
-def head_inputs(utterance: Utterance, subjects: Sequence[Vectors]) -> Vectors:
+def head_inputs(utterance: SaidInContext, subjects: Sequence[Vectors]) -> Vectors:
     """All that the head reads but the types' part. `subjects` has a row for each of the utterance's `pieces`."""
     own, request, reply = (unit(rows.sum(0)) for rows in subjects)
     related = features(utterance.text, utterance.before or (), (own, request, reply))
@@ -69,7 +69,7 @@ class Space:
     def reads_context(self) -> bool:
         return self._head is not None
 
-    def __call__(self, utterances: Sequence[Utterance]) -> Vectors:
+    def __call__(self, utterances: Sequence[SaidInContext]) -> Vectors:
         if self._head is None:
             return self._embedder([key_of(utterance.text) for utterance in utterances])
         # Rounded as the embedder's are, so that a loaded label set answers as a new one does.
@@ -86,7 +86,7 @@ class Space:
         return unit(vectors[0::2, TYPE_WIDTH:] + vectors[1::2, TYPE_WIDTH:])
 
 
-def place(head: Head, embed: Callable[[Sequence[str]], Vectors], utterances: Sequence[Utterance]) -> Vectors:
+def place(head: Head, embed: Callable[[Sequence[str]], Vectors], utterances: Sequence[SaidInContext]) -> Vectors:
     """A vector for each utterance. Each distinct piece is embedded once."""
     parts = [pieces(utterance) for utterance in utterances]
     distinct = dict.fromkeys(text for part in parts for texts in part for text in texts)
@@ -95,7 +95,7 @@ def place(head: Head, embed: Callable[[Sequence[str]], Vectors], utterances: Seq
     return np.array([_placed(head, *each) for each in zip(utterances, embedded, strict=True)])
 
 
-def _placed(head: Head, utterance: Utterance, embedded: Sequence[Vectors]) -> Vectors:
+def _placed(head: Head, utterance: SaidInContext, embedded: Sequence[Vectors]) -> Vectors:
     width, own = TYPE_WIDTH, embedded[0]
     vector: Vectors = own[np.argmax(own[:, :width] @ head.gate)]
     if not utterance.before:

@@ -73,7 +73,7 @@ def plain(name: str) -> str:
     return _SEPARATORS.sub("", name.casefold())
 
 
-class Layout(NamedTuple):
+class FieldLayout(NamedTuple):
     """How to read records that have one set of keys."""
 
     # Each field's key.
@@ -106,7 +106,7 @@ class Fields:
                 found[field] = next(filter(None, fitting), [])
         return {field: columns for field, columns in found.items() if columns}
 
-    def _layout(self, keys: tuple[str, ...], is_row: bool = False) -> Layout:
+    def _layout(self, keys: tuple[str, ...], is_row: bool = False) -> FieldLayout:
         """A row, unlike a message within a record, needs an id to tell its conversation."""
         found = self.candidates(keys)
         self._choose_message_or_exchange(found)
@@ -129,7 +129,7 @@ class Fields:
         )
         counters = (key for name in _COUNTERS for key in keys if plain(str(key)) == name)
         counter = None if "turn" in names or "turn" in self.own else next(counters, None)
-        return Layout(names, self._id_kind(plain(names.get("conversation", ""))), next(doubts, None), counter)
+        return FieldLayout(names, self._id_kind(plain(names.get("conversation", ""))), next(doubts, None), counter)
 
     def _choose_message_or_exchange(self, found: dict[str, list[str]]) -> None:
         chosen = not self.own.keys().isdisjoint({"user", "bot"} & found.keys())

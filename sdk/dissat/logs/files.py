@@ -16,7 +16,7 @@ from dissat.logs.fields import Fields
 from dissat.logs.folders import SUFFIXES, files_under, logs_among
 from dissat.logs.formats import FORMATS, Options
 from dissat.logs.sources import holds_own_output, source_in_memory, sources_of
-from dissat.logs.tally import BAD_RECORDS, OTHER_FILES, OWN_OUTPUT, SURPRISING, Tally
+from dissat.logs.tally import BAD_RECORDS, OTHER_FILES, OWN_OUTPUT, SURPRISING, LogTally
 from dissat.reading.objects import is_frame
 from dissat.reading.roles import Roles
 from dissat.reading.text_files import STANDARD_INPUT, opened_bytes
@@ -71,7 +71,7 @@ class Logs:
         self._passed_over: list[tuple[str, str]] = []
         self._in_memory, given = _told_apart(paths)
         self.files = [file for path in given for file in self._files(Path(path).expanduser())]
-        self.tally = Tally()
+        self.tally = LogTally()
 
     @property
     def skipped(self) -> int:
@@ -80,7 +80,7 @@ class Logs:
     def __iter__(self) -> Iterator[LoggedConversation]:
         from dissat.logs.gathering import gathered  # Here because sqlite3 and difflib slow `import dissat`.
 
-        self.tally = Tally()
+        self.tally = LogTally()
         for what, name in self._passed_over:
             self.tally.leave_out(what, name)
         if self._in_memory is None:

@@ -16,13 +16,13 @@ from dissat.logs.passes import Entries
 from dissat.logs.rows import Rows
 from dissat.logs.scratch import scratch
 from dissat.logs.snapshots import Snapshots
-from dissat.logs.sources import IN_MEMORY, Source
-from dissat.logs.tally import BAD_RECORDS, NO_CONVERSATION, NO_TURN, FileTally, Tally
+from dissat.logs.sources import IN_MEMORY, LogSource
+from dissat.logs.tally import BAD_RECORDS, NO_CONVERSATION, NO_TURN, FileTally, LogTally
 
 _log = logging.getLogger(__name__)
 
 
-def gathered(sources: Iterable[Source], options: Options, tally: Tally) -> Iterator[LoggedConversation]:
+def gathered(sources: Iterable[LogSource], options: Options, tally: LogTally) -> Iterator[LoggedConversation]:
     with scratch() as store:
         gatherer = _Gatherer(store, options, tally)
         for source in sources:
@@ -38,7 +38,7 @@ class _Gatherer:
     Calls are joined across all.
     """
 
-    def __init__(self, store: Connection, options: Options, tally: Tally) -> None:
+    def __init__(self, store: Connection, options: Options, tally: LogTally) -> None:
         self._options, self._tally = options, tally
         self._rows = Rows(store)
         self._open, self._calls = Snapshots(store, self._leave_out), Snapshots(store, self._leave_out)
@@ -53,7 +53,7 @@ class _Gatherer:
     def _leave_out(self, what: str, where: LoggedMessage) -> None:
         self._tally.leave_out(what, self._place(where.file, where.line))
 
-    def read(self, source: Source) -> Iterator[LoggedConversation]:
+    def read(self, source: LogSource) -> Iterator[LoggedConversation]:
         self._log = self._log if source.continues else source.name
         self._in_memory = source.format in IN_MEMORY
         self._tally.files.append(file_tally := FileTally(source.name, source.format))

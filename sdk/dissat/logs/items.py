@@ -8,7 +8,7 @@ from dissat.errors import InputError, InputTypeError
 from dissat.logs.cells import decoded
 from dissat.logs.details import NO_DETAILS, Details, is_absent, read_details, shared_out
 from dissat.logs.entries import LoggedMessage, check_length
-from dissat.logs.fields import Layout, plain
+from dissat.logs.fields import FieldLayout, plain
 from dissat.logs.formats import Options
 from dissat.logs.habits import Habits
 from dissat.logs.tally import DATA_CELLS, FileTally
@@ -30,7 +30,7 @@ _NOTES = ("note", "internal_note", "private_note", "internal", "private")
 _OWN_FORM_MARKS = ("lc", "parts", "blocks")
 
 
-def id_in(record: Mapping[str, Any], layout: Layout) -> str | None:
+def id_in(record: Mapping[str, Any], layout: FieldLayout) -> str | None:
     value = record.get(layout.names.get("conversation", ""))
     if isinstance(value, float):  # pandas makes floats of a column with a gap in it.
         value = None if value != value else str(value).removesuffix(".0")
@@ -44,12 +44,12 @@ class ItemReader:
         self.roles, self.fields, self.first_speaker = options.roles, options.fields, options.first_speaker
         self._habits, self._tally, self.is_table = habits, tally, is_table
         self._noted: set[tuple[str, ...]] = set()
-        self._last_noted: tuple[str, Layout] | None = None
+        self._last_noted: tuple[str, FieldLayout] | None = None
         # False while records that were held back are read a second time.
         self.counting = True
         self.unknown_columns = UnknownColumns()
 
-    def note(self, form: str, layout: Layout | None) -> None:
+    def note(self, form: str, layout: FieldLayout | None) -> None:
         if self.counting:
             self._tally.forms[form] += 1
         if layout and (form, layout) != self._last_noted:
@@ -69,7 +69,7 @@ class ItemReader:
 
     def layout(
         self, record: Mapping[str, Any], scalars: bool = False, is_row: bool = False
-    ) -> tuple[Mapping[str, Any], Layout]:
+    ) -> tuple[Mapping[str, Any], FieldLayout]:
         """The record with its nested fields lifted to the top, and the names of its fields."""
         if dict in map(type, record.values()):
             record = self._lifted(record)
@@ -128,7 +128,7 @@ class ItemReader:
         self._note_fields({name: key for name, key in layout.names.items() if name != "conversation"}, words=True)
         return self.read_with(item, flat, layout, self.is_flat(item, layout), in_cells=False)
 
-    def is_flat(self, item: Mapping[str, Any], layout: Layout) -> bool:
+    def is_flat(self, item: Mapping[str, Any], layout: FieldLayout) -> bool:
         """Whether its words are found by the names of its keys, and not by the marks of a client's own form."""
         names = layout.names
         if self.fields.own and any(name in names for name in self.fields.own if name in _WORD_FIELDS):
@@ -146,7 +146,7 @@ class ItemReader:
         return "role" not in names or not has_body(item) if "text" in names else "type" not in item
 
     def read_with(
-        self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: Layout, is_flat: bool, in_cells: bool
+        self, item: Mapping[str, Any], flat: Mapping[str, Any], layout: FieldLayout, is_flat: bool, in_cells: bool
     ) -> list[LoggedMessage]:
         names = layout.names
         if "role" in names and self._is_a_note(flat, names):

@@ -12,7 +12,7 @@ from dissat.logs.habits import Habits
 from dissat.logs.holding import Held
 from dissat.logs.items import ItemReader
 from dissat.logs.shapes import RecordReader
-from dissat.logs.sources import IN_MEMORY, Source
+from dissat.logs.sources import IN_MEMORY, LogSource
 from dissat.logs.tally import FileTally
 from dissat.logs.transcripts import Speech
 from dissat.reading.parser import read_message
@@ -24,7 +24,7 @@ _TABLES = ("csv", "tsv", "parquet", *IN_MEMORY)
 class Entries:
     """One source's entries, each with its line. A bad record gives an error in place of all its entries."""
 
-    def __init__(self, source: Source, options: Options, tally: FileTally) -> None:
+    def __init__(self, source: LogSource, options: Options, tally: FileTally) -> None:
         self._source, self._options = source, options
         self._habits = Habits(options.date_order)
         self._items = ItemReader(options, self._habits, tally, source.format in _TABLES)

@@ -13,7 +13,7 @@ from dissat.logs.fields import Fields
 from dissat.logs.folders import FEEDBACK, logs_among, rotations
 from dissat.logs.formats import Options, Records, records_in
 from dissat.logs.frames import frame_rows, plain_row
-from dissat.logs.tally import OTHER_FILES, OWN_OUTPUT, Tally
+from dissat.logs.tally import OTHER_FILES, OWN_OUTPUT, LogTally
 from dissat.reading.objects import field, first, is_frame, listed
 from dissat.reading.records import parse
 from dissat.reading.roles import USUAL_ROLES
@@ -23,7 +23,7 @@ _Opener = Callable[[], AbstractContextManager[BufferedReader]]
 IN_MEMORY = ("list", "table")
 
 
-class Source(NamedTuple):
+class LogSource(NamedTuple):
     name: str
     # One of `FORMATS` or `IN_MEMORY`, or "empty".
     format: str
@@ -34,13 +34,13 @@ class Source(NamedTuple):
     votes: Mapping[tuple[str, str], str] = {}
 
 
-def source_in_memory(given: Iterable[Any], name: str) -> Source:
+def source_in_memory(given: Iterable[Any], name: str) -> LogSource:
     if is_frame(given):
-        return Source(name, "table", enumerate(frame_rows(given)))
-    return Source(name, "list", enumerate(plain_row(item) if isinstance(item, Mapping) else item for item in given))
+        return LogSource(name, "table", enumerate(frame_rows(given)))
+    return LogSource(name, "list", enumerate(plain_row(item) if isinstance(item, Mapping) else item for item in given))
 
 
-def sources_of(paths: list[Path], options: Options, tally: Tally) -> Iterator[Source]:
+def sources_of(paths: list[Path], options: Options, tally: LogTally) -> Iterator[LogSource]:
     """Each is open until the next is asked for."""
     for files in rotations(paths):
         for path in files:
@@ -52,10 +52,10 @@ def sources_of(paths: list[Path], options: Options, tally: Tally) -> Iterator[So
                 has_votes = path.name.startswith("conversations") and feedback.is_file()
                 votes = _votes(partial(opened_bytes, feedback), str(feedback)) if has_votes else {}
                 with records_in(raw, name_of(path), options) as (form, records):
-                    yield Source(name_of(path), form, records, path != files[0], votes)
+                    yield LogSource(name_of(path), form, records, path != files[0], votes)
 
 
-def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> Iterator[Source]:
+def _members(raw: BufferedReader, name: str, options: Options, tally: LogTally) -> Iterator[LogSource]:
     import zipfile  # Here because it slows `import dissat`.
 
     @contextmanager
@@ -93,7 +93,7 @@ def _members(raw: BufferedReader, name: str, options: Options, tally: Tally) -> 
                 feedback = path.with_name(FEEDBACK)
                 votes = _votes(partial(opened_member, feedback), f"{name}/{feedback}") if feedback in members else {}
                 with unzipping(), opened_member(path) as member, records_in(member, f"{name}/{path}", options) as found:
-                    yield Source(f"{name}/{path}", found[0], checked(found[1]), path != files[0], votes)
+                    yield LogSource(f"{name}/{path}", found[0], checked(found[1]), path != files[0], votes)
 
 
 def _votes(opener: _Opener, name: str) -> dict[tuple[str, str], str]:

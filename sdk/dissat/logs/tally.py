@@ -27,7 +27,7 @@ class FileTally:
 
 
 @dataclass
-class Tally:
+class LogTally:
     files: list[FileTally] = field(default_factory=list)
     conversations: int = 0
     turns: int = 0

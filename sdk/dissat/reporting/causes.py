@@ -28,7 +28,7 @@ _EXAMPLES_READ = 30
 
 
 @dataclass(frozen=True)
-class Exchange:
+class FailedExchange:
     """A complaint, the reply before it, and what the user had asked or said before that."""
 
     request: str | None
@@ -53,7 +53,7 @@ class Cause:
     dissatisfied: Rate | None
     commonest_type: str | None
     of_that_type: Rate | None
-    example: Exchange
+    example: FailedExchange
 
 
 class _Suspect(NamedTuple):
@@ -123,7 +123,13 @@ def _accept_a_person(study: Study, complaints: Rows) -> bool:
 
 
 def _cause(
-    study: Study, kind: Kind, name: str, error: str | None, rows: Rows, dissatisfied: Rate | None, example: Exchange
+    study: Study,
+    kind: Kind,
+    name: str,
+    error: str | None,
+    rows: Rows,
+    dissatisfied: Rate | None,
+    example: FailedExchange,
 ) -> Cause:
     commonest, of_that_type = commonest_type(study, rows) or (None, None)
     share, conversations = _share(study, rows), len({*study.conversation[rows]})
@@ -132,7 +138,7 @@ def _cause(
 
 def _example(
     study: Study, rows: Rows, requests: Rows | None = None, closeness: NDArray[np.floating] | None = None
-) -> Exchange:
+) -> FailedExchange:
     """One that the labeller is sure of, that is typical of its group, and that is quick to read."""
     worth = study.level[rows] + (0 if closeness is None else closeness)
 
@@ -144,11 +150,11 @@ def _example(
     return exchange(study, int(rows[best]), None if requests is None else int(requests[best]))
 
 
-def exchange(study: Study, complaint: int, request: int | None = None) -> Exchange:
+def exchange(study: Study, complaint: int, request: int | None = None) -> FailedExchange:
     def quoted(row: int) -> str:
         text = study.text(row) if study.is_user[row] else spoken(study.text(row))
         return shortened(" ".join(text.split()), QUOTED_LETTERS)
 
     reply = quoted(complaint - 1) if study.turn[complaint] else None
     request = complaint - 2 if request is None and study.turn[complaint] > 1 else request
-    return Exchange(None if request is None else quoted(request), reply, quoted(complaint), np.array([complaint]))
+    return FailedExchange(None if request is None else quoted(request), reply, quoted(complaint), np.array([complaint]))

@@ -11,7 +11,7 @@ from dissat.reporting.rates import Cases
 from dissat.reporting.study import Rows, Study
 
 
-class Links:
+class PageLinks:
     """The page knows a turn by its row, and a tool call by a number after the last row."""
 
     def __init__(self, study: Study) -> None:

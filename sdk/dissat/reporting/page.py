@@ -15,7 +15,7 @@ from dissat.reporting import wording
 from dissat.reporting.comparison import Comparison
 from dissat.reporting.excerpts import Excerpts, as_script, excerpts
 from dissat.reporting.findings import LEADING_CAUSES, Findings
-from dissat.reporting.links import Links
+from dissat.reporting.links import PageLinks
 from dissat.reporting.rates import FEWEST_CONVERSATIONS, Cases
 from dissat.reporting.study import Study
 
@@ -34,7 +34,7 @@ class _Data(NamedTuple):
 
 def page(study: Study, found: Findings, compared: Comparison | None, is_masked: bool) -> str:
     """With a comparison, `study` holds the other logs too, after ours."""
-    links, files, ours = Links(study), wording.short_names({*study.file}), found.user_turns + found.bot_turns
+    links, files, ours = PageLinks(study), wording.short_names({*study.file}), found.user_turns + found.bot_turns
     openings = study.starts[: found.conversations]
 
     def data() -> _Data:

@@ -9,7 +9,7 @@ from dissat.conversation import Conversation
 from dissat.errors import InputError
 from dissat.monitoring.monitor import SatisfactionMonitor
 from dissat.monitoring.readings import Reading
-from dissat.reporting.causes import Exchange, exchange
+from dissat.reporting.causes import FailedExchange, exchange
 from dissat.reporting.rates import Cases, Rate, complaints
 from dissat.reporting.study import Rows, Study
 
@@ -33,7 +33,7 @@ class Worst:
     broke_down_at: int
     examples: Cases
     dissatisfied: Rate
-    example: Exchange
+    example: FailedExchange
 
 
 def worst(study: Study, monitor: SatisfactionMonitor) -> list[Worst]:

@@ -13,7 +13,7 @@ from dissat.labelling.embedder import Vectors
 from dissat.labelling.label_set import ANY
 from dissat.labelling.passages import MOST_PASSAGES, passages
 from dissat.labelling.relation import FEATURES
-from dissat.labelling.space import SUBJECT_WIDTH, Utterance, head_inputs, pieces
+from dissat.labelling.space import SUBJECT_WIDTH, SaidInContext, head_inputs, pieces
 from dissat_training.embedder.material import Lesson
 from dissat_training.embedder.model import blocked
 from dissat_training.embedder.people import People
@@ -88,7 +88,7 @@ class ContrastiveBatches(torch.utils.data.Dataset[dict[str, Any]]):
         """A label that needs no context holds in any, so now and then it is given someone else's."""
         utterance = lesson.utterance
         if utterance.before is None and self._contexts and rng.random() < (0.06 if lesson.once else 0.2):
-            utterance = Utterance(utterance.text, rng.choice(self._contexts))
+            utterance = SaidInContext(utterance.text, rng.choice(self._contexts))
         if not utterance.before:
             return None
         return head_inputs(utterance, [np.array([self._subject(t) for t in texts]) for texts in pieces(utterance)])

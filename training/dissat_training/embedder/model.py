@@ -14,7 +14,7 @@ from dissat.engine.packing import Ids, Layout, Packer, chunks
 from dissat.labelling.embedder import Vectors
 from dissat.labelling.label_set import LabelSet, key_of, read_label_set, write_label_set
 from dissat.labelling.relation import FEATURES
-from dissat.labelling.space import SUBJECT_WIDTH, TYPE_WIDTH, Head, Utterance, place
+from dissat.labelling.space import SUBJECT_WIDTH, TYPE_WIDTH, Head, SaidInContext, place
 from dissat_training.checkpoints import save_model, saved_model
 from dissat_training.precision import mixed_precision
 from dissat_training.predictor.batching import padded
@@ -114,7 +114,7 @@ class EmbedderCheckpoint:
         vectors: Tensor = self.model.cpu().head(self.means(texts))
         return vectors
 
-    def place(self, utterances: Sequence[Utterance]) -> Vectors:
+    def place(self, utterances: Sequence[SaidInContext]) -> Vectors:
         """The vectors that its bundle will give."""
         if self.model.relation is None:
             return self.embed([key_of(utterance.text) for utterance in utterances]).numpy()

@@ -15,7 +15,7 @@ from dissat.conversation import Turn
 from dissat.engine.bundle import LABELS, SHIPPED
 from dissat.errors import InputError
 from dissat.labelling.label_set import Entry, LabelSet, read_label_set
-from dissat.labelling.space import Utterance
+from dissat.labelling.space import SaidInContext
 from dissat_training.backbones.pretrained import DISTILGPT2, MINILM, freeze, load_pretrained
 from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit, load
@@ -96,7 +96,7 @@ def train_embedder(
     schedule = Schedule(5e-5 if paper else settings.learning_rate, 3e-3, settings.seed, settings.steps)
     if fit(learner, start.backbone, batches, schedule, out, migration.PART if migrated else ""):
         _log.info("choosing k on %d utterances that were not trained on", len(asked))
-        chosen = choose_k(entries, checkpoint.place([Utterance(e.text, e.before) for e in entries]), asked)
+        chosen = choose_k(entries, checkpoint.place([SaidInContext(e.text, e.before) for e in entries]), asked)
         checkpoint.provenance = {
             "base_model": start.name,
             "recipe": settings.recipe,

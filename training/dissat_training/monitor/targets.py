@@ -35,7 +35,7 @@ _REFUSALS = (0, 0.25, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
-class Example:
+class TaughtConversation:
     described: Tensor
     is_user: Tensor
     # [turns, 5] like the model's probabilities, and [turns, 3] for its three tasks.
@@ -45,7 +45,7 @@ class Example:
     memorised: bool = False
 
 
-def example(labelled: Labelled, described: Described, model: Monitor) -> Example:
+def example(labelled: Labelled, described: Described, model: Monitor) -> TaughtConversation:
     count = len(labelled.events)
     targets, weights = np.zeros((count, 5), np.float32), np.zeros((count, 3), np.float32)
     complaints = described.inputs[:, model.signals.index("complaint")].tolist()
@@ -74,7 +74,9 @@ def example(labelled: Labelled, described: Described, model: Monitor) -> Example
         targets[i : i + 2, 2:], weights[i : i + 2, 2] = shares, weight
     weights *= np.array(described.readable)[:, None]
     is_user = torch.tensor([turn.role == "user" for turn in labelled.events]).float()
-    return Example(described.inputs, is_user, torch.from_numpy(targets), torch.from_numpy(weights), labelled.memorised)
+    return TaughtConversation(
+        described.inputs, is_user, torch.from_numpy(targets), torch.from_numpy(weights), labelled.memorised
+    )
 
 
 def _least_chances(window: Window) -> tuple[float, float]:

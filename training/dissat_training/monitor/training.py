@@ -25,7 +25,7 @@ from dissat_training.loop import Schedule, fit
 from dissat_training.monitor.checkpoint import MonitorCheckpoint
 from dissat_training.monitor.labelled import Labelled, commonest_topics, details_fingerprint, words_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
-from dissat_training.monitor.targets import Example, example
+from dissat_training.monitor.targets import TaughtConversation, example
 from dissat_training.statistics import auc, best_threshold, bootstrap
 
 _log = logging.getLogger(__name__)
@@ -46,10 +46,10 @@ class Learner(nn.Module):
         super().__init__()
         self.model = model
 
-    def _stacked(self, examples: Sequence[Example], name: str) -> Tensor:
+    def _stacked(self, examples: Sequence[TaughtConversation], name: str) -> Tensor:
         return torch.cat([getattr(e, name) for e in examples]).to(self.model.mean.device)
 
-    def logits(self, examples: Sequence[Example]) -> Tensor:
+    def logits(self, examples: Sequence[TaughtConversation]) -> Tensor:
         lengths = [len(e.is_user) for e in examples]
         described = self._stacked(examples, "described")
         if self.training:
@@ -58,7 +58,7 @@ class Learner(nn.Module):
         logits: Tensor = self.model(described, self._stacked(examples, "is_user"), lengths)
         return logits
 
-    def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+    def forward(self, examples: Sequence[TaughtConversation]) -> dict[str, Tensor]:
         logits, targets = self.logits(examples), self._stacked(examples, "targets")
         binary = functional.binary_cross_entropy_with_logits(logits[:, :2], targets[:, :2], reduction="none")
         losses = torch.cat(
@@ -67,12 +67,12 @@ class Learner(nn.Module):
         return {"loss": (losses * self._stacked(examples, "weights") / losses.new_tensor(_TASK_SCALES)).sum()}
 
     @torch.no_grad()
-    def predict(self, examples: Sequence[Example]) -> list[Tensor]:
+    def predict(self, examples: Sequence[TaughtConversation]) -> list[Tensor]:
         self.eval()
         return [probabilities(self.logits([one])).cpu() for one in examples]
 
 
-def batches_of(examples: Sequence[Example], seed: int) -> list[dict[str, Sequence[Example]]]:
+def batches_of(examples: Sequence[TaughtConversation], seed: int) -> list[dict[str, Sequence[TaughtConversation]]]:
     rng, passes = random.Random(seed), max(_PASSES, -(-_FEWEST_STEPS * _BATCH // len(examples)))
     order = [one for _ in range(passes) for one in rng.sample(examples, len(examples))]
     return [{"examples": order[start : start + _BATCH]} for start in range(0, len(order), _BATCH)]
@@ -149,7 +149,7 @@ def monitor_schedule(seed: int = 0, steps: int = 0) -> Schedule:
     return Schedule(_LEARNING_RATE, _LEARNING_RATE, seed, steps)
 
 
-def _keeping_breakdowns(lesson: Example, found: Tensor) -> Example:
+def _keeping_breakdowns(lesson: TaughtConversation, found: Tensor) -> TaughtConversation:
     """Logs have no votes on breakdowns, so the model's own verdicts stand in wherever there is no thumb."""
     unjudged = lesson.weights[:, 2] == 0
     targets, weights = lesson.targets.clone(), lesson.weights.clone()
