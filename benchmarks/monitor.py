@@ -24,8 +24,10 @@ def main() -> None:
     for row in times:
         context, reply = [text(20, rng) for _ in range(5)], text(16, rng)
         for j, state in enumerate(map(monitor.resume, saved)):
+            # New text for each, as it would find the turns that the one before it encoded.
+            exchange = text(20, rng), text(16, rng)
             start = time.perf_counter()
-            state.update(context[-1], reply)
+            state.update(*exchange)
             row[j] = time.perf_counter() - start
         start = time.perf_counter()
         scorer.rank(context, [reply])

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from dissat import DissatScorer, RankedReply
 from dissat.conversation import Conversation, merged
-from dissat.scoring.problems import PAPER_PROBLEMS
+from dissat.scoring.problems import CONTRADICTS_CONTEXT, PAPER_PROBLEMS
+from dissat_training.corpora.cases import scripted_cases
 from dissat_training.corpora.catalogue import load_dialogues
 from dissat_training.corpora.records import Dialogue, is_held_out
+from dissat_training.evaluation.agents import WRITTEN
 from dissat_training.evaluation.measures import Figure
 from dissat_training.evaluation.stress import HELD_OUT
 from dissat_training.predictor import faults
@@ -76,6 +78,17 @@ def on_abc_eval(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
             for marks, found in judged
         )
         yield from _area(f"abc-eval, AUC of {' or '.join(names)} for {behaviour}", groups)
+
+
+def on_contradictions(scorer: DissatScorer, data: Path) -> Iterator[Figure]:
+    """The agents' cases: replies that contradict a tool or the system prompt, against the good ones."""
+    groups = []
+    for case in scripted_cases(WRITTEN):
+        replies = [reply for reply in case.replies if reply.kind in ("good", "contradicts_tool", "contradicts_system")]
+        ranked = scorer.rank(case.conversation, [reply.text for reply in replies])
+        named = ((replies[r.index].quality, (r.problems or {}).get(CONTRADICTS_CONTEXT)) for r in ranked)
+        groups.append([(1 - quality, p) for quality, p in named if p is not None])
+    yield from _area(f"agents, AUC of {CONTRADICTS_CONTEXT}", groups)
 
 
 def on_labelled_turns(scorer: DissatScorer, data: Path) -> Iterator[Figure]:

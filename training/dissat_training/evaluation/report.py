@@ -36,6 +36,7 @@ TEST_SETS = {name: [split] for name, split in MEASURED.items()} | {
     "cheap-tricks": ["dailydialog-plusplus"],
     "calibration": ["dbdc3:eval"],
     "streams": [],
+    "contradictions": [],
     "fairness": [],
     "abc-eval": ["abc-eval"],
     "labelled-turns": [*probabilities.LABELLED],
@@ -50,6 +51,7 @@ _OF_ANY_JUDGE: dict[str, Callable[[str, Path], Any]] = {
 _OF_DISSAT_ALONE = {
     "calibration": probabilities.calibration,
     "streams": streams.stopped,
+    "contradictions": probabilities.on_contradictions,
     "fairness": _fairness,
     "abc-eval": probabilities.on_abc_eval,
     "labelled-turns": probabilities.on_labelled_turns,
