@@ -21,7 +21,7 @@ _CALL_REACH = 100
 _ROW_CHARACTERS = 360
 _FAILED = "failed"
 _LARGEST_JSON = 2_000_000
-_BYTES_PER_CHARACTER = 50
+_BYTES_PER_CHARACTER = 32
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +(?=\D)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
 _MAY_DENY = re.compile(r"['\u2019]t\b|\b(?:n[oe]|cann?o?t|dont|without|unable|false|avoid|forbidden)", re.IGNORECASE)
@@ -101,7 +101,7 @@ def _cached(kind: str, text: str, *heading: str) -> Facts:
     if (facts := _read.get(key := (kind, text, *heading))) is None:
         rows = [text] if kind == "turn" else _within_reach(_rows_of(text))
         facts = Facts([*heading, *rows] if heading or rows else [""])
-        _read.put(key, facts, 1000 + 4 * len(text) + _BYTES_PER_CHARACTER * sum(map(len, rows)))
+        _read.put(key, facts, 1000 + len(text) + _BYTES_PER_CHARACTER * sum(map(len, rows)))
     return facts
 
 

@@ -11,12 +11,12 @@ from dissat.conversation import Turn, merged
 from dissat.labelling.context import Before, turns_before
 from dissat.labelling.label_set import BEFORE, Entry, read_label_set
 from dissat.labelling.passages import passages
-from dissat.labelling.space import SaidInContext as Said
+from dissat.labelling.space import SaidInContext
 from dissat.readability import readable
 from dissat_training.corpora import follow_ups
 from dissat_training.corpora.catalogue import load, load_dialogues, load_utterances
 from dissat_training.corpora.follow_ups import FollowUp
-from dissat_training.corpora.records import Dialogue, SaidInContext, fingerprint, letters
+from dissat_training.corpora.records import Dialogue, Utterance, fingerprint, letters
 from dissat_training.corpora.utterances import DOUBTFUL_INTENTS
 
 CHAT_CORPORA = ("dstc9", "ji2022", "convai2017", "ieval", "dbdc3:dev")
@@ -53,8 +53,8 @@ class Lesson(NamedTuple):
     extra_passes: int = 0
 
     @property
-    def utterance(self) -> Said:
-        return Said(self.entry.text, self.entry.before)
+    def utterance(self) -> SaidInContext:
+        return SaidInContext(self.entry.text, self.entry.before)
 
 
 def identity(entry: Entry) -> tuple[str, ...]:
@@ -145,7 +145,7 @@ def _user_turns(data: Path) -> Iterator[Lesson]:
             yield Lesson(Entry(turn.text, tuple(n for n in names if n != "annoyed"), {"annoyed": "annoyed" in names}))
 
 
-def _abuse(rated: Iterable[SaidInContext]) -> Iterator[Lesson]:
+def _abuse(rated: Iterable[Utterance]) -> Iterator[Lesson]:
     for utterance in rated:
         share = utterance.labels["abusive"]
         abusive = share > 0.5
