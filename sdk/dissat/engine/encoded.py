@@ -87,6 +87,13 @@ class AttendingGraph:
         """[turns, 2 * hidden]: the sums of each turn's states, when it is read alone."""
         found = [encoded.get((self._key, ids)) for ids in turns]
         if None in found:
-            marks = np.zeros((1, self._session.inputs["marks"][1]), np.float32)
-            found = [*self.run([(0, ids) for ids in (self._empty, *turns)], 1, [self._empty], marks)[1][1:]]
+            found = [*self._alone(turns)]
         return np.array([entry.states.sum(0) for entry in found if entry is not None])
+
+    def shrink(self) -> None:
+        """Hand back the working memory of larger runs."""
+        self._alone([], shrink=True)
+
+    def _alone(self, turns: Sequence[Ids], shrink: bool = False) -> list[Encoded]:
+        marks = np.zeros((1, self._session.inputs["marks"][1]), np.float32)
+        return self.run([(0, ids) for ids in (self._empty, *turns)], 1, [self._empty], marks, shrink)[1][1:]

@@ -5,6 +5,7 @@ import io
 import logging
 import mmap
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import cache
@@ -71,6 +72,8 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
+        # Working memory that shared a block with the weights could never be handed back.
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         if self.device == "cuda":
             _start_cuda()
         try:
@@ -109,6 +112,8 @@ class Session:
             outputs: list[NDArray[Any]] = self._session.run(None, {name: inputs[name] for name in self.inputs}, options)
         except Exception as error:
             raise self._error("failed", error) from error
+        if shrink and sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)  # glibc would keep what the runtime has freed.
         for name, output in zip(self.outputs, outputs, strict=True):
             if (output is outputs[0] or output.size <= _MOST_CHECKED) and not np.isfinite(output).all():
                 raise self._error("failed", f'its "{name}" is not a finite number')

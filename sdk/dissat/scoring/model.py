@@ -67,8 +67,9 @@ class ScorerModel:
 
     def _attended(self, context: Prepared, replies: Sequence[Ids], finished: bool) -> Iterator[tuple[Ids, RawRisk]]:
         assert self._graph and context.marker
-        parts, large = list(chunks([*{*replies}])), sum(map(len, replies)) > LARGE_CALL_TOKENS
-        for part in parts:
-            marks, shrink = context.marker(part, finished), large and part is parts[-1]
-            outputs, _ = self._graph.run(context.passages, len(context.turns), part, marks, shrink)
+        for part in chunks([*{*replies}]):
+            outputs, _ = self._graph.run(context.passages, len(context.turns), part, context.marker(part, finished))
             yield from ((reply, verdict_at(outputs, i, self.problems)) for i, reply in enumerate(part))
+            del outputs  # They lie in the runtime's working memory, which cannot be handed back while they do.
+        if sum(map(len, replies)) > LARGE_CALL_TOKENS:
+            self._graph.shrink()
