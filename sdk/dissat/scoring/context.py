@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dissat.conversation import Conversation
+from dissat.conversation import Conversation, Turn
 from dissat.engine.packing import Ids, Packer
 from dissat.scoring import facts
 from dissat.scoring.facts import Facts
@@ -32,6 +32,8 @@ class ReadContext(NamedTuple):
     # The turns, newest first, and then the rest.
     passages: tuple[Passage, ...]
     marker: Marker
+    # The conversation's turns, up to the one that the reply follows.
+    answered: tuple[Turn, ...]
 
 
 def read_context(conversation: Conversation, packer: Packer) -> ReadContext:
@@ -58,7 +60,7 @@ def read_context(conversation: Conversation, packer: Packer) -> ReadContext:
             room -= len(passages[-1].ids)
     users, bots = ([turn for role, turn in said if role == side] for side in ("user", "bot"))
     marker = Marker(users, bots, prompt, results[:fresh], results[fresh:], query, packer.tokenizer.pieces)
-    return ReadContext(tuple(passages), marker)
+    return ReadContext(tuple(passages), marker, turns)
 
 
 def _kept(text: Facts, query: Mapping[str, float], limit: int, packer: Packer) -> Ids:

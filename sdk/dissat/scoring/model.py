@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dissat.conversation import Conversation
+from dissat.conversation import Conversation, Turn
 from dissat.engine.bundle import MANIFEST, Bundle
 from dissat.engine.encoded import AttendingGraph
 from dissat.engine.packing import Ids, chunks, packer_for
@@ -29,9 +29,17 @@ class Prepared(NamedTuple):
 
     # Newest first.
     turns: tuple[Ids, ...]
+    # How many of the conversation's turns lie before those.
+    unread: int
     # For a model that attends.
     passages: tuple[Passage, ...] = ()
     marker: Marker | None = None
+
+
+def _unread(turns: Sequence[Turn], packed: int) -> int:
+    """Where the user has not spoken last, one of the packed turns only stands for their silence."""
+    silent = not turns or turns[-1].role == "bot"
+    return len(turns) - (packed - 1 if silent else packed)
 
 
 class ScorerModel:
@@ -45,9 +53,11 @@ class ScorerModel:
 
     def prepare(self, conversation: Conversation) -> Prepared:
         if not self._graph:
-            return Prepared(tuple(turn.ids for turn in self.packer.context(conversation.turns)))
-        passages, marker = read_context(conversation, self.packer)
-        return Prepared(tuple(ids for kind, ids in passages if kind < self.packer.layout.turns), passages, marker)
+            turns = tuple(turn.ids for turn in self.packer.context(conversation.turns))
+            return Prepared(turns, _unread(conversation.turns, len(turns)))
+        passages, marker, answered = read_context(conversation, self.packer)
+        turns = tuple(ids for kind, ids in passages if kind < self.packer.layout.turns)
+        return Prepared(turns, _unread(answered, len(turns)), passages, marker)
 
     def verdicts(
         self, requests: Sequence[tuple[Prepared, Sequence[Ids]]], finished: bool = True

@@ -182,9 +182,9 @@ class DissatScorer:
         return read_conversation(conversation, self._roles, latest=reach), read_candidates(candidates)
 
     def _context(self, conversation: Conversation) -> _Context:
-        turns, prepared = conversation.turns[-repeats.REACH :], self._model.prepare(conversation)
-        seen = len(prepared.turns) - (not turns or turns[-1].role == "bot")
-        earlier = repeats.EarlierReplies(turn.text for turn in turns[: len(turns) - seen] if turn.role == "bot")
+        turns, prepared = conversation.turns, self._model.prepare(conversation)
+        unread = turns[max(0, len(turns) - repeats.REACH) : prepared.unread]
+        earlier = repeats.EarlierReplies(turn.text for turn in unread if turn.role == "bot")
         return _Context(prepared, earlier, not turns or readable(turns[-1].text))
 
     def _judge(self, given: Sequence[_Given]) -> list[list[RankedReply]]:

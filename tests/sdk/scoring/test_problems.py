@@ -1,5 +1,6 @@
 import pytest
 
+from dissat.conversation import Conversation, ToolUse, alternating
 from dissat.scoring.problems import PROBLEMS
 
 BOOKING = ["I need a table for four at seven tonight.", "Which restaurant?", "The Olive Tree."]
@@ -37,3 +38,10 @@ def test_results_stay_hashable_and_blanks_have_no_problems(scorer):
     spoken, blank = scorer.rank("Hi", ["Hello!", ""])
     assert len({spoken, blank}) == 2
     assert blank.problems is None
+
+
+def test_what_the_bot_said_before_its_tool_answered_is_no_old_repeat(scorer):
+    said = "I can cancel order 48213 for you today."
+    tools = (ToolUse("cancel", '{"id": 48213}', '{"status": "cancelled"}', after=2),)
+    conversation = Conversation(alternating(["Cancel order 48213.", said], "bot"), tools=tools)
+    assert scorer.score(conversation, [said]) == scorer._model.risks(conversation, [said])

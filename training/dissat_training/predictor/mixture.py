@@ -24,7 +24,7 @@ from dissat_training.predictor.examples import Example, ExampleGroup, from_case,
 from dissat_training.predictor.recipe import Recipe, Source
 
 _log = logging.getLogger(__name__)
-# A group is never split between batches.
+# A plain encoder gets a group whole, in one batch.
 _MOST_TOGETHER = 8
 
 
