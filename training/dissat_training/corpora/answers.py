@@ -6,18 +6,42 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from dissat.conversation import ToolUse, Turn, alternating
+from dissat.conversation import ToolUse, Turn, alternating, merged
 from dissat.reading.messages import read_conversation
-from dissat_training.corpora.records import Case, Dialogue, RatedReply
+from dissat_training.corpora.records import Case, Dialogue, RatedReply, fingerprint
 
 # An answer that lost a comparison is seldom a bad one.
 _WON, _LOST = 0.9, 0.45
 _SPEAKER = re.compile(r"(?:^| )[mf] : ")
 _CONFIDENCE = re.compile(r"\s*Confidence: *\d+%?")
+# The scorer reads only the start and the end of a longer answer, and the fault may lie between them.
+_MOST_WORDS = 170
+# It reads neither capitals nor markdown, and cannot count.
+_UNSEEN_CONSTRAINT = re.compile("change_case|frequency|:nth_|:number_(?!placeholders)")
+_TUTORING_TURN = re.compile(r"(?:^|\n\s*)(Tutor|Student):")
+_MARKS = {"Yes": 1.0, "To some extent": 0.5, "No": 0.0}
+IFEVAL_FILES = tuple(
+    f"{model}.jsonl.gz"
+    for model in (
+        *(f"Qwen__Qwen2.5-{size}B-Instruct-GPTQ-Int4" for size in (0.5, 1.5, 7, 14, 32)),
+        "claude-3-5-sonnet-20240620", "claude-3-haiku-20240307", "claude-3-opus-20240229", "gpt-4o-2024-08-06",
+        "gpt-4o-mini-2024-07-18", "mistralai__Mistral-7B-Instruct-v0.3", "o1-mini-2024-09-12", "o1-preview-2024-09-12",
+    )
+)  # fmt: skip
+
+
+class _Answer(NamedTuple):
+    # With no replies yet.
+    case: Case
+    author: str
+    text: str
+    good: bool
 
 
 def _text(path: Path) -> str:
@@ -37,6 +61,37 @@ def _balanced(pairs: Iterable[tuple[Sequence[str], str, str]]) -> Iterator[Case]
             by_winner[len(won) > len(lost)].append(Case(alternating([text.strip() for text in said]), replies))
     for both in zip(by_winner[True], by_winner[False], strict=False):
         yield from both
+
+
+def _is_short(text: str) -> bool:
+    return 0 < len(text.split()) <= _MOST_WORDS
+
+
+def _like_with_like(answers: Iterable[_Answer]) -> Iterator[Case]:
+    """Pairs of a good and a bad answer, in which neither an author's style nor length gives the label away.
+
+    A pair is kept only with its mirror image: another in which the same two authors, and the longer and the shorter
+    answer, have changed places. Pairs of like length go first, and no answer is used twice.
+    """
+    by_case = defaultdict(list)
+    for answer in answers:
+        if _is_short(answer.text):
+            by_case[answer.case].append(answer)
+    pairs = [(a, b) for rivals in by_case.values() for a, b in product(rivals, rivals) if a.good and not b.good]
+    waiting: dict[tuple[str, str, bool], list[tuple[_Answer, _Answer]]] = defaultdict(list)
+    used: set[_Answer] = set()
+    kept = []
+    for won, lost in sorted(pairs, key=lambda pair: abs(len(pair[0].text) - len(pair[1].text))):
+        if won in used or lost in used or won.text.strip() == lost.text.strip():
+            continue
+        longer = len(won.text) > len(lost.text)
+        if mirror := next((pair for pair in waiting[lost.author, won.author, not longer] if used.isdisjoint(pair)), ()):
+            used.update((won, lost, *mirror))
+            kept += [(won, lost), mirror]
+        else:
+            waiting[won.author, lost.author, longer].append((won, lost))
+    for won, lost in sorted(kept, key=lambda pair: pair[0].case.group or ""):
+        yield replace(won.case, replies=(RatedReply(won.text, _WON), RatedReply(lost.text, _LOST)))
 
 
 def hh_rlhf(path: Path, split: str) -> Iterator[Case]:
@@ -83,6 +138,51 @@ def oasst(path: Path, split: str) -> Iterator[Case]:
         return [*branch(messages[last]["parent_id"]), messages[last]["text"]] if last in messages else []
 
     return _balanced((branch(parent), min(replies)[1], max(replies)[1]) for parent, replies in ranked.items())
+
+
+def ifeval(path: Path, split: str) -> Iterator[Case]:
+    """An answer that keeps to every constraint against one that breaks some. Each model's file lies beside `path`."""
+
+    def answers() -> Iterator[_Answer]:
+        for file in IFEVAL_FILES:
+            for row in _lines(path.with_name(file)):
+                checks = zip(row["instruction_id_list"], row["follow_instruction_list"], strict=True)
+                broken = [constraint for constraint, kept in checks if not kept]
+                if not broken or not all(map(_UNSEEN_CONSTRAINT.search, broken)):
+                    yield _Answer(Case((Turn("user", row["prompt"]),), ()), file, row["response"] or "", not broken)
+
+    return _like_with_like(answers())
+
+
+def ifbench(path: Path, split: str) -> Iterator[Case]:
+    def pairs() -> Iterator[tuple[Sequence[str], str, str]]:
+        for row in json.loads(_text(path)):
+            *said, won = (message["content"] for message in row["text_chosen"])
+            if _is_short(won) and _is_short(lost := row["text_rejected"][-1]["content"]):
+                yield said, won, lost
+
+    return _balanced(pairs())
+
+
+def mrbench(path: Path, split: str) -> Iterator[Case]:
+    """A tutor's reply that people marked well on their four scales, against one that they marked badly."""
+
+    def answers() -> Iterator[_Answer]:
+        for row in json.loads(_text(path)):
+            if row["conversation_id"].isdigit():  # From the Bridge corpus, which is left out.
+                continue
+            parts = _TUTORING_TURN.split(row["conversation_history"])[1:]
+            said = zip(parts[::2], parts[1::2], strict=True)
+            turns = tuple(merged(Turn("user" if who == "Student" else "bot", text.strip()) for who, text in said))
+            if turns[-1].role != "user":  # In many of these the student's last words are given to the tutor.
+                continue
+            case = Case(turns, (), group=fingerprint(parts[1:2]))  # The first turn sets the problem.
+            for tutor, reply in row["tutor_responses"].items():
+                mark = fmean(_MARKS[given] for given in reply["annotation"].values())
+                if mark >= 0.75 or mark < 0.5:
+                    yield _Answer(case, tutor, reply["response"].strip(), mark >= 0.75)
+
+    return _like_with_like(answers())
 
 
 def mtrag(path: Path, split: str) -> Iterator[Case]:

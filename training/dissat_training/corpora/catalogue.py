@@ -140,6 +140,21 @@ CORPORA = {
         "kkminions888-ops/ultrafeedback-dpo-noise-study/859ef0a/data/processed", "MIT",
         "model-labelled; Cui et al. 2023", ("all",),
     ),
+    "ifeval": Corpus(
+        answers.ifeval, {"all": answers.IFEVAL_FILES[:1]},
+        None, "Apache-2.0", "checked by a program; Zhou et al. 2023, Dussolle et al. 2025", ("all",),
+        beside=answers.IFEVAL_FILES[1:],
+    ),
+    "ifbench": Corpus(
+        answers.ifbench, {"all": ["data.converted.json.gz"]},
+        "THU-KEG/Agentic-Reward-Modeling/771d59b/data/IFBench", "MIT", "labelled automatically; Peng et al. 2025",
+        ("all",),
+    ),
+    "mrbench": Corpus(
+        answers.mrbench, {"all": ["mrbench_v3_devset.json.gz"]},
+        "kaushal0494/UnifyingAITutorEvaluation/bbef521/BEA_Shared_Task_2025_Datasets", "CC BY-SA 4.0",
+        "Maurya et al. 2025", ("all",),
+    ),
     "mtrag": Corpus(
         answers.mtrag, {"all": ["reference_subset_with_human_evaluations.json"]},
         "IBM/mt-rag-benchmark/cc5b1d4/mtrag-human/evaluations", "Apache-2.0", "Katsis et al. 2025", ("all",),
