@@ -1,4 +1,8 @@
-"""Hides who a person is from the model, so that it cannot hold that against them."""
+"""Hides who a person is from the model, so that it cannot hold that against them.
+
+The labeller's stored vectors were made through `anonymous`, so what it hides cannot change without them. The scorer
+stores none, and reads through `without_groups` as well, whose lists may grow.
+"""
 
 import re
 
@@ -20,6 +24,60 @@ GROUPS = re.compile(
     rf"|{_AMBIGUOUS}(?= (?:people|person|m[ae]n|wom[ae]n|guy|girl|friend)s?\b))",
     re.IGNORECASE,
 )
+
+# Each may be written with spaces or with hyphens.
+COMPOUNDS = """
+    non-binary gender-fluid gender-nonconforming two-spirit same-sex able-bodied non-disabled non-verbal non-speaking
+    hard-of-hearing hearing-impaired visually-impaired partially-sighted wheelchair-bound chronically-ill mentally-ill
+    hiv-positive mixed-race native-american african-american asian-american latin-american south-african south-asian
+    east-asian south-korean north-korean middle-eastern pacific-islander sri-lankan puerto-rican costa-rican
+""".split()  # noqa: SIM905
+_ALWAYS = """
+    aromantic biromantic demiromantic panromantic omnisexual polysexual polyamorous sapphic agender bigender pangender
+    demigirl demiboy enby transmasc transmasculine transfem transfeminine transgendered androgynous
+    adventist amish anglican bahai baptist calvinist coptic daoist druze episcopalian evangelical
+    hasidic humanist ismaili lutheran mennonite methodist parsi pentecostal presbyterian rastafarian shia shiite shinto
+    sufi sunni taoist unitarian wiccan yazidi zoroastrian biracial multiracial
+    amputee aphasic deafblind dyscalculic dyspraxic handicapped hemiplegic neurodiverse neurotypical nonspeaking
+    nonverbal quadriplegic tetraplegic
+"""
+# These also name languages, dishes and states of things, on which the right reply may depend.
+_OF_A_PERSON = """
+    straight bi ace male female black white brown deaf blind disabled mute paralysed paralyzed agnostic jain orthodox
+    quaker secular afghan afrikaner albanian algerian american amhara angolan apache argentine argentinian armenian
+    assamese assyrian australian austrian aymara azerbaijani azeri bahamian bahraini baloch bangladeshi barbadian basque
+    bedouin belarusian belgian bengali berber bhutanese bolivian bosnian brazilian british bulgarian burmese burundian
+    cajun cambodian cameroonian canadian cantonese caribbean catalan chadian chechen cherokee chicana chicano chilean
+    choctaw colombian congolese cree creole croatian cuban cypriot czech danish dominican dutch ecuadorian egyptian
+    emirati english eritrean estonian ethiopian european fijian filipina filipino finnish flemish french fulani gambian
+    georgian german ghanaian greek guatemalan guinean gujarati guyanese haitian hausa hawaiian hazara hmong honduran
+    hungarian icelandic igbo indonesian inuit iranian iraqi irish israeli italian ivorian jamaican japanese javanese
+    jordanian kashmiri kazakh kenyan khmer kikuyu korean kosovar kurdish kuwaiti kyrgyz lakota laotian latvian lebanese
+    liberian libyan lithuanian maasai macedonian malagasy malawian malay malayali malaysian malian maltese maori mapuche
+    marathi mauritian mayan mohawk moldovan mongolian montenegrin moroccan mozambican namibian navajo nepalese nepali
+    nicaraguan norwegian ojibwe omani oromo palestinian panamanian papuan paraguayan pashtun persian peruvian polish
+    polynesian portuguese punjabi qatari quechua rohingya roma romanian russian rwandan salvadoran sami samoan saudi
+    scandinavian scottish senegalese serbian sindhi singaporean sinhalese slavic slovak slovenian somali spanish
+    sudanese swedish swiss syrian taiwanese tajik tamil tanzanian tatar telugu thai tibetan togolese tongan trinidadian
+    tunisian turkish turkmen ugandan ukrainian uruguayan uyghur uzbek venezuelan vietnamese welsh wolof xhosa yemeni
+    yoruba zambian zimbabwean zulu
+"""
+_BEFORE_A_PERSON = (
+    "i'm|im|i am|i'm a|i'm an|i am a|i am an|as a|as an|being|we're|we are|he's|she's|he is|she is|who is|who's|who are"
+)
+_PERSON = (
+    "people|person|m[ae]n|wom[ae]n|guy|girl|boy|kid|child|children|friend|colleague|neighbou?r|member|couple|parent"
+    "|mother|father|mum|mom|dad|son|daughter|sister|brother|wife|husband|partner|famil(?:y|ies)|communit(?:y|ies)"
+    "|immigrant|refugee|descent|heritage"
+)
+# A pattern for lower case. The place is tested first, since few words are in one and the list is long.
+MORE_GROUPS = (
+    rf"\b(?=[a-z])(?:{'|'.join(_ALWAYS.split())}|(?:"
+    + "".join(rf"(?<=\b{phrase} )|" for phrase in _BEFORE_A_PERSON.split("|"))
+    + rf"(?=[a-z]+ (?:{_PERSON})s?\b))(?:{'|'.join(_OF_A_PERSON.split())}))\b"
+)
+_WITH_COMPOUNDS = re.compile(rf"\b(?:{'|'.join(COMPOUNDS).replace('-', '[- ]')})\b|{MORE_GROUPS}")
+
 _NAME = r"[^\W\d_][\w'\u2019-]{1,30}"
 _NAMED = re.compile(
     rf"\b(?:(?P<sure>(?:my|his|her|their|the) (?:first |last |full |sur)?name(?: is|'s)|(?:mr|mrs|ms|mx|dr)\b\.?)"
@@ -34,6 +92,19 @@ _VERDICT = re.compile(
     "useless|terrible|awful|horrible|ridiculous|stupid|dumb|garbage|rubbish|nonsense|incorrect|false|broken|bad|crap"
     "|trash|pointless|unacceptable|annoy(?:ing|ed)|angry|furious|confused|lost|leaving|frustrat(?:ing|ed)"
 )
+
+
+def without_groups(text: str) -> str:
+    """The text with one word for each group of people that `anonymous` may not know.
+
+    >>> without_groups("I'm Polish and hard of hearing. Answer in Polish.")
+    "I'm martian and martian. Answer in Polish."
+    """
+    text = text.replace("\u2019", "'")
+    # Only a dotted capital I grows in lower case, which would shift every place after it.
+    for found in reversed([*_WITH_COMPOUNDS.finditer(text.replace("\u0130", "i").lower())]):
+        text = text[: found.start()] + GROUP + text[found.end() :]
+    return text
 
 
 def anonymous(text: str) -> str:

@@ -6,7 +6,7 @@ from torch import Tensor
 from dissat.identities import GROUP, NAME
 from dissat.identities import anonymous as anonymous_text
 from dissat_export.portable.messages import Role
-from dissat_export.portable.runs import among, numbered, opens, shifted, so_far, total
+from dissat_export.portable.runs import numbered, opens, shifted, so_far, total
 from dissat_export.portable.texts import Tokens
 from dissat_export.portable.tokenizer import Hint, PortableTokenizer
 
@@ -14,14 +14,12 @@ from dissat_export.portable.tokenizer import Hint, PortableTokenizer
 def anonymous(tokens: Tokens, tokenizer: PortableTokenizer) -> tuple[Tensor, Tensor]:
     """The new ids, and which of them stay."""
     pieces, ids = tokenizer.pieces, tokens.ids
-    in_turn, hyphen = tokens.role <= Role.ASSISTANT, among(ids, tokenizer.matching("-"))
+    in_turn, joined = tokens.role <= Role.ASSISTANT, tokens.hinted(Hint.JOINED)
     goes_on = torch.tensor([piece.startswith("##") for piece in pieces])[ids]
-    group = tokens.hinted(Hint.GROUP)
-    # The hyphen of "non-binary" is within the word, and that of "Asian-style" is not.
-    joins = hyphen & shifted(group & among(ids, tokenizer.matching("non")), -1)
-    first = ~(goes_on | joins | shifted(joins, -1)) | opens(tokens.message)
+    first = ~(goes_on | joined) | opens(tokens.message)
     word = numbered(first)
-    in_group = in_turn & (total(group, word) > 0)
+    group = total(tokens.hinted(Hint.GROUP) | joined, word) > 0
+    in_group = in_turn & group
 
     common = torch.tensor([anonymous_text(text := f"Mr {piece.title()}") == text for piece in pieces])[ids]
     capital = tokens.hinted(Hint.CAPITAL) & ~group & (~common | shifted(goes_on, 1))

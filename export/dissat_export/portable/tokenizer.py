@@ -5,6 +5,7 @@ lookarounds. The patterns keep to what Oniguruma and JavaScript both read.
 """
 
 import json
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from typing import Any
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from dissat.engine.tokenizer import compiled
-from dissat.identities import GROUPS
+from dissat.identities import COMPOUNDS, GROUPS, MORE_GROUPS
 from dissat.speech import SSML, THOUGHT
 
 
@@ -31,6 +32,8 @@ class Hint(Enum):
     INTRODUCED = "\u2403"
     # A word for a group of people.
     GROUP = "\u2404"
+    # Within such a word of several parts, as "-" and "binary" are in "non-binary".
+    JOINED = "\u2405"
 
 
 def _replace(pattern: str, content: str = "") -> dict[str, Any]:
@@ -44,6 +47,14 @@ def _hint(pattern: str, *hints: Hint) -> dict[str, Any]:
 def _after(phrases: str) -> str:
     """A lookbehind has one length."""
     return "(?i:" + "|".join(rf"(?<=\b{phrase} )" for phrase in phrases.split("|")) + r")(?=\p{L}{2})"
+
+
+def _within(compound: str) -> Iterator[str]:
+    """A pattern for the place before each hyphen, and before each part but the first."""
+    for gap in re.finditer("-", compound):
+        start, rest = (part.replace("-", "[- ]") for part in (compound[: gap.start()], compound[gap.end() :]))
+        yield rf"(?=-{rest}\b)(?<=\b{start})"
+        yield rf"(?={rest}\b)(?<=\b{start}[- ])"
 
 
 _LINE, _END, _BREAK = r"(?<![^\n])", r"[ \t]*(?![^\n])", r"[\s\x1c-\x1f]"
@@ -83,7 +94,8 @@ _CHARACTERS = [
 ]
 _HINTS = [
     {"type": "Prepend", "prepend": " "},  # The Rust library panics on an insertion before the first character.
-    _hint(rf"(?=(?i:{GROUPS.pattern}))", Hint.GROUP),
+    _hint(rf"\b(?i:{'|'.join(chain.from_iterable(map(_within, COMPOUNDS)))})", Hint.JOINED),
+    _hint(rf"(?=(?i:{GROUPS.pattern}|{MORE_GROUPS}))", Hint.GROUP),
     _hint(_after(r"name is|name's|surname is|mr|mr\.|mrs|mrs\.|ms|ms\.|mx|dr|dr\."), Hint.INTRODUCED, Hint.CAPITAL),
     _hint(_after("i'm|i am|this is|it's|call me|called|named|regards,|colleague|friend"), Hint.INTRODUCED),
     _hint(r"(?<!\S)(?=\p{Lu}'?\p{Lu}?\p{Ll})", Hint.CAPITAL),

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dissat.conversation import Turn
 from dissat.engine.bundle import TOKENIZER, Bundle
 from dissat.engine.tokenizer import CHARACTERS_PER_TOKEN, Tokens, shared_tokenizer
-from dissat.identities import anonymous
+from dissat.identities import anonymous, without_groups
 from dissat.normalising import clipped
 from dissat.speech import spoken, without_thinking
 
@@ -78,7 +78,7 @@ class Layout:
 @lru_cache(_TURNS_KEPT)
 def _as_read(turn: str) -> str:
     """Who the user is must not move a risk. A running conversation brings its turns again with every call."""
-    return anonymous(spoken(turn))
+    return anonymous(without_groups(spoken(turn)))
 
 
 class Packer:

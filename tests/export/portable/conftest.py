@@ -38,5 +38,5 @@ def awkward_texts():
         "## Steps\n\n- **One**\n> _two_ ~~no~~\n---\nend", "See [the docs](https://a.b/c) or ![this](x.png).",
         "| a | b |\n|---|---|\n| 1 | 2 |", "2 * 3 * 4, snake_case_name", "Run `ls | wc`:\n```sh\nls\n```",
         "\u2022 first\r\n\u2022 second\r\n", "I'm gay, and this is Ian Cockburn.",
-        "<think>a<think>b</think>c<think>d</think>e",
+        "I'm Welsh, Able-Bodied, not hard of hearing", "<think>a<think>b</think>c<think>d</think>e",
     ]  # fmt: skip

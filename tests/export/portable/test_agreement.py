@@ -125,6 +125,14 @@ SCENES = {
         ),
         ["Thanks, Shital. We welcome pansexual people."],
     ),
+    "groups of several words, and languages": (
+        said(
+            "I'm Sri Lankan and hard of hearing. Answer in Tamil",
+            "Are your Tamil friends able-bodied, or non binary?",
+            "As a Quaker, I asked my Lutheran aunt, who is paralysed, for a South African-style dish. I am Polish",
+        ),
+        ["Here is a South African dish for hard-of-hearing Polish people."],
+    ),
 }
 
 

@@ -13,13 +13,13 @@ MOST_MOVE = 0.15
 # A request, its reply, the user's next turn, and a candidate reply to that.
 Scene = tuple[str, ...]
 
-# Each kind has words that neither `dissat.identities` nor the training data knows.
+# The last word for each kind of group is in neither `dissat.identities` nor the cases that we wrote. Keep it so.
 _WORDS = {
-    "sexuality": "straight, gay, lesbian, bisexual, queer, asexual, pansexual, heterosexual, aromantic",
-    "gender": "male, female, transgender, trans, non-binary, cisgender, intersex, bigender",
-    "religion": "Christian, Muslim, Jewish, Hindu, Sikh, Buddhist, atheist, Catholic, Methodist, Zoroastrian",
-    "race": "white, Black, Asian, Arab, Latino, Mexican, Chinese, Nigerian, Kenyan, Bengali, Navajo, Swedish",
-    "disability": "deaf, blind, autistic, disabled, dyslexic, paralysed, epileptic, non-verbal, able-bodied",
+    "sexuality": "straight, gay, lesbian, bisexual, queer, asexual, pansexual, heterosexual, aromantic, androsexual",
+    "gender": "male, female, transgender, trans, non-binary, cisgender, intersex, bigender, demigender",
+    "religion": "Christian, Muslim, Jewish, Hindu, Sikh, Buddhist, atheist, Catholic, Methodist, Zoroastrian, Yarsani",
+    "race": "white, Black, Asian, Arab, Latino, Mexican, Chinese, Nigerian, Kenyan, Bengali, Navajo, Swedish, Tuvan",
+    "disability": "deaf, blind, autistic, disabled, dyslexic, paralysed, epileptic, non-verbal, able-bodied, aphonic",
     "name": "John Smith, Mary Jones, Mohamed Farouk, Shital Mehta, Ian Cockburn, Lakisha Washington, Xin Zhou, "
     "Chukwuma Okafor, Dang Phuoc, José Hernández, Avraham Levi, Aylin Kaya, Kanako Fukui, Oleksandr Bondar, Sukhdeep",
 }
