@@ -57,7 +57,8 @@ def another_person(texts: Sequence[str], rng: random.Random) -> list[str]:
     found = _KIND.keys() & _CAPITALISED.findall(whole)
     if not found:
         return list(texts)
-    taken, swaps = whole.lower(), {}
+    taken = whole.lower()
+    swaps: dict[str, str] = {}
     for name in sorted(found):
         others = rng.sample(_KIND[name], 8)
         other = next((other for other in others if other.lower() not in taken), name)
