@@ -1,15 +1,18 @@
 """Start-up time, peak memory, and how far a reply's risk depends on its neighbours. Needs only dissat, on Linux."""
 
 import argparse
+import compileall
 import json
 import random
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from workload import request, text
 
+import dissat
 from dissat import DissatScorer
 from dissat.cli.table import print_table
 from dissat_training.statistics import Estimate, bootstrap
@@ -56,6 +59,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a bundle (default: the shipped one)")
     model = parser.parse_args().model
+    # As pip does. With PYTHONDONTWRITEBYTECODE set, each process would otherwise compile a checkout anew.
+    compileall.compile_dir(Path(dissat.__file__).parent, quiet=1)
     seconds, memory = np.array([new_process(model, 20, 16) for _ in range(15)]).T[..., None]
     rows = [
         ("new process to first result, s", f"{bootstrap(list(seconds), np.median):.2f}"),

@@ -7,7 +7,8 @@ from dissat.common_words import ENGLISH, FOREIGN
 _REACH = 400
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\S*(?:[_=\\<>{}@#]|\w[./(\[]\w)\S*", re.DOTALL)
 _WORD = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
-_OTHER_SCRIPT = re.compile(r"[\u0370-\u1cff\u1f00-\u1fff\u2e80-\ud7ff\ufb1d-\ufdff\ufe70-\ufefc]")
+# It is compiled at its first use, as that takes milliseconds.
+_OTHER_SCRIPT = r"[\u0370-\u1cff\u1f00-\u1fff\u2e80-\ud7ff\ufb1d-\ufdff\ufe70-\ufefc]"
 # Spellings that are common in another language, and rare in English.
 _FOREIGN_SPELLING = re.compile(
     r"^(?:[cdjlmnst]|qu|dell|all|nell)['\u2019][aeiouhy\xe0-\xff]|^(?:meng|meny|memb[au]|prz|szcz|zw|kj|hv|nj|mw)|"
@@ -35,7 +36,7 @@ def readable(text: str) -> bool:
     words = _WORD.findall(_CODE.sub(" ", text))
     lowered = [word.lower().replace("\u2019", "'") for word in words]
     english = sum(word in ENGLISH for word in lowered)
-    if not text.isascii() and (letters := len(_OTHER_SCRIPT.findall(text))) > 1:
+    if not text.isascii() and (letters := len(re.findall(_OTHER_SCRIPT, text))) > 1:
         latin = sum(len(word) for word in words if word.isascii())
         if 2 * letters > latin and letters > 5 * english and english < 3:
             return False

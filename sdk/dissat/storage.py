@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -105,7 +104,7 @@ def _check_file(target: Path) -> None:
 @contextmanager
 def _writing(target: Path, advice: str = "") -> Iterator[Path]:
     """Yield an unused path beside `target`. Errors name `target`, and not that."""
-    staging = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex}")
+    staging = target.with_name(f".{target.name[:100]}.{os.urandom(16).hex()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield staging

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -68,6 +69,28 @@ def _read(path: Path) -> str:
         return path.read_text(errors="replace")
     except OSError:
         return ""
+
+
+@contextmanager
+def meanwhile(head_start: Callable[[], object]) -> Iterator[None]:
+    """Runs `head_start` on another core while the block runs, and keeps its result alive until the block ends.
+
+    It must be work that the caller would do anyway, and then finds done. So its errors are left for the caller to meet.
+    """
+    kept = []
+
+    def run() -> None:
+        with suppress(Exception):
+            kept.append(head_start())
+
+    thread = threading.Thread(target=run, name="dissat-loading")
+    with suppress(RuntimeError):  # The process may be allowed no more threads.
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
 
 
 async def in_thread(

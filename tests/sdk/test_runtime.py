@@ -199,3 +199,17 @@ def test_a_result_that_is_not_finite_is_an_error(tmp_path):
     bundle.write_manifest(weights.parent, "predictor", {"layout": bundle.read_manifest(TINY)["layout"]})
     with pytest.raises(BundleError, match="not a finite number"):
         DissatScorer(weights.parent, "cpu").rank("Hi", ["Hello!"])
+
+
+def test_models_load_in_a_process_that_may_start_no_thread(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    expected = DissatScorer(TINY, "cpu").score("i want figs", ["here are your figs"])
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    assert DissatScorer(TINY, "cpu").score("i want figs", ["here are your figs"]) == expected
+
+
+def test_importing_dissat_leaves_the_tokenizer_to_be_loaded_beside_the_graph():
+    code = "import dissat, sys; print(len({'tokenizers', 'dissat.scoring.model', 'html.parser'} & set(sys.modules)))"
+    assert python(code) == ["0"]

@@ -3,7 +3,6 @@
 import hashlib
 import mmap
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -75,7 +74,8 @@ def open_bundle(folder: Path, kind: str | None = None) -> Bundle:
     if kind is not None and manifest.get("kind") != kind:
         raise BundleError(f'{folder} is a bundle of kind "{manifest.get("kind")}", not "{kind}"')
     weights: bytes | mmap.mmap = b""
-    for name, expected in manifest["files"].items():
+    # The weights come first: their copy and checksum leave Python free for what the caller loads meanwhile.
+    for name, expected in sorted(manifest["files"].items(), key=lambda file: file[0] != WEIGHTS):
         if not (path := folder / name).is_file():
             raise BundleError(f"{path} is missing; copy or export the bundle again")
         if name == WEIGHTS:
@@ -127,7 +127,8 @@ def _compare(path: Path, found: str, expected: str) -> None:
 def _private_copy(path: Path) -> bytes | mmap.mmap:
     if path.stat().st_size > _MOST_BYTES_IN_MEMORY:
         with suppress(OSError), path.open("rb") as source, tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(source, copy)
+            with mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+                copy.write(whole)  # In one call, as each further one would wait for Python's lock.
             copy.flush()
             return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
     return path.read_bytes()

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import tokenizers
 
 from dissat.normalising import clipped, normalise
+from dissat.threads import Lock
 
 # Text is cut to this many characters per allowed token before any other work is done on it.
 CHARACTERS_PER_TOKEN = 10
@@ -57,10 +58,12 @@ class Tokenizer:
 
 
 _in_use: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+_loading = Lock()
 
 
 def shared_tokenizer(definition: str) -> Tokenizer:
     """The shipped models have one vocabulary, which takes 10 MB to hold."""
-    if (tokenizer := _in_use.get(definition)) is None:
-        tokenizer = _in_use[definition] = Tokenizer(definition)
+    with _loading:
+        if (tokenizer := _in_use.get(definition)) is None:
+            tokenizer = _in_use[definition] = Tokenizer(definition)
     return tokenizer

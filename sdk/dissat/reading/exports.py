@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
 from dissat.errors import InputError
@@ -10,7 +9,6 @@ from dissat.reading.objects import Keyed, field, first, keyed, listed
 
 # Open WebUI keeps reasoning and tool calls in the text, folded away.
 _FOLDED = re.compile(r'<details type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>|\Z)\s*', re.DOTALL)
-_BLOCK_TAGS = ("p", "br", "div", "li", "tr", "h1", "h2", "h3", "h4", "pre", "blockquote")
 
 
 class Export(NamedTuple):
@@ -143,30 +141,13 @@ def _zendesk(record: Keyed) -> list[Any]:
     return messages
 
 
-class _Words(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self.has_image = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.has_image |= tag == "img"
-        self.handle_endtag(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in _BLOCK_TAGS:
-            self.pieces.append("\n")
-
-    def handle_data(self, data: str) -> None:
-        if self.cdata_elem is None:  # Not in a script or a style.
-            self.pieces.append(data.replace("\xa0", " "))
-
-
 def _without_html(body: Any) -> Any:
     """A help desk may be set to give plain text, in which "<" is a character like any other."""
     if not isinstance(body, str) or not re.search(r"</\w+>|<(?:br|img)\b|&(?:nbsp|amp|quot|lt|#\d+);", body):
         return body
-    words = _Words()
+    from dissat.reading.html_words import HtmlWords  # Here because the parser slows `import dissat`.
+
+    words = HtmlWords()
     words.feed(body.replace("<![", "&lt;!["))  # The parser raises on a marked section that it does not know.
     words.close()
     text = "\n".join(filter(None, map(str.strip, "".join(words.pieces).split("\n"))))

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from dissat.normalising import clipped
-from dissat.scoring.runs import RawRisk
+
+if TYPE_CHECKING:  # It would load the tokenizer, and slow `import dissat`.
+    from dissat.scoring.runs import RawRisk
 
 # How many turns back it looks, and how much of each end of a turn it reads.
 REACH = 200
@@ -30,7 +33,7 @@ class EarlierReplies:
     def __init__(self, bot_turns: Iterable[str]) -> None:
         self._turns = [_pairs(text) for text in set(bot_turns)]
 
-    def weighed(self, verdict: RawRisk, reply: str) -> RawRisk:
+    def weighed(self, verdict: "RawRisk", reply: str) -> "RawRisk":
         """A model that names no problems keeps its own risks."""
         if not self._turns or verdict.problems is None or len(pairs := _pairs(reply)) < _FEWEST_PAIRS:
             return verdict
@@ -39,4 +42,4 @@ class EarlierReplies:
         if repeat <= 0:
             return verdict
         problems = verdict.problems | {"repetitive": max(repeat, verdict.problems["repetitive"])}
-        return RawRisk(verdict.risk + (1 - verdict.risk) * _RISK * repeat, problems)
+        return verdict._replace(risk=verdict.risk + (1 - verdict.risk) * _RISK * repeat, problems=problems)

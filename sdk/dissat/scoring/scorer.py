@@ -4,17 +4,16 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dissat.batches import batched
 from dissat.conversation import Conversation
-from dissat.engine.bundle import open_bundle
+from dissat.engine.bundle import Bundle, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
-from dissat.engine.packing import Ids
-from dissat.engine.runtime import Device, open_session
-from dissat.engine.tokenizer import Tokens
+from dissat.engine.runtime import Device, onnxruntime, open_session
 from dissat.errors import InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.readability import readable
@@ -22,11 +21,15 @@ from dissat.reading.candidates import GivenReply, read_candidates
 from dissat.reading.messages import read_conversation
 from dissat.reading.roles import Roles
 from dissat.scoring import repeats
-from dissat.scoring.model import Prepared, ScorerModel
 from dissat.scoring.order import in_order
-from dissat.scoring.runs import RawRisk
 from dissat.scoring.watch import Watch
-from dissat.threads import in_thread
+from dissat.threads import in_thread, meanwhile
+
+if TYPE_CHECKING:  # See `_text_side`.
+    from dissat.engine.packing import Ids, Packer
+    from dissat.engine.tokenizer import Tokens
+    from dissat.scoring.model import Prepared
+    from dissat.scoring.runs import RawRisk
 
 _log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 256
@@ -57,7 +60,7 @@ class RankedReply:
 
 
 class _Context(NamedTuple):
-    prepared: Prepared
+    prepared: "Prepared"
     # From before the turns that the model reads.
     earlier: repeats.EarlierReplies
     readable: bool
@@ -94,8 +97,13 @@ class DissatScorer:
         roles: Mapping[str, str] | None = None,
     ) -> None:
         self._roles = Roles(roles)
-        bundle = open_bundle(locate(model, revision, "predictor"), "predictor")
-        self._model = ScorerModel(bundle, open_session(bundle, device, threads))
+        with meanwhile(onnxruntime):
+            bundle = open_bundle(locate(model, revision, "predictor"), "predictor")
+        with meanwhile(partial(_text_side, bundle)):
+            session = open_session(bundle, device, threads)
+            from dissat.scoring.model import ScorerModel
+
+            self._model = ScorerModel(bundle, session)
         self._level = level_of(bundle)
         self._warned = False
         folder = None if model is None else bundle.folder
@@ -242,6 +250,17 @@ class DissatScorer:
         DissatScorer.__init__(self, **settings)
 
 
+def _text_side(bundle: Bundle) -> "Packer":
+    """The code and the vocabulary that turn text into the graph's inputs.
+
+    They are loaded while the runtime opens the graph, which takes as long and leaves Python free.
+    """
+    import dissat.scoring.model  # noqa: F401
+    from dissat.engine.packing import packer_for
+
+    return packer_for(bundle)
+
+
 def _check_top_k(top_k: int | None) -> None:
     if top_k is not None and (not isinstance(top_k, Integral) or top_k < 0):
         raise InputError(f"top_k is a whole number from 0, or None, not {top_k!r}")
@@ -256,8 +275,8 @@ def _listed(items: Iterable[Any], name: str) -> list[Any]:
 def _results(
     context: _Context,
     candidates: Sequence[GivenReply],
-    spoken: Mapping[str, Tokens],
-    verdicts: Mapping[Ids, RawRisk],
+    spoken: Mapping[str, "Tokens"],
+    verdicts: Mapping["Ids", "RawRisk"],
     level: Level,
 ) -> Iterator[RankedReply]:
     for i, candidate in enumerate(candidates):
