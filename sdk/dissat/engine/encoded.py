@@ -83,9 +83,9 @@ class AttendingGraph:
         self._session.run(self._alone([self._empty]), True)
 
     def _alone(self, rows: Sequence[Ids]) -> dict[str, NDArray[Any]]:
-        """The graph cannot run without a turn and a reply, so it gets the least of each: one token."""
+        """The graph cannot run without a context and a reply, so it gets the least of each: one token."""
         inputs = self._inputs([(0, ids) for ids in rows], [None] * len(rows), 1, [self._empty], self._no_marks)
-        return inputs | {"context_ages": inputs["context_ages"][:1]}
+        return inputs | {name: inputs[name][:1] for name in ("context_ages", "context_slots", "context_kinds")}
 
     def _inputs(
         self,

@@ -7,13 +7,16 @@ from typing import NamedTuple
 from dissat.conversation import Conversation, Turn
 from dissat.engine.bundle import MANIFEST, Bundle
 from dissat.engine.encoded import AttendingGraph
-from dissat.engine.packing import Ids, chunks, packer_for
+from dissat.engine.packing import CHUNK_SLOTS, Ids, chunks, packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
 from dissat.scoring.context import Passage, read_context
 from dissat.scoring.marks import Marker
 from dissat.scoring.problems import PAPER_PROBLEMS
 from dissat.scoring.runs import LARGE_CALL_TOKENS, RawRisk, run_packed
+
+# On the CPU, a large call is as fast in chunks of this size, which need less than half the working memory.
+_LARGE_CALL_SLOTS = 384
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,11 @@ class ScorerModel:
 
     def _attended(self, context: Prepared, replies: Sequence[Ids], finished: bool) -> Iterator[tuple[Ids, RawRisk]]:
         assert self._graph and context.marker
-        for part in chunks([*{*replies}]):
+        is_large = sum(map(len, replies)) > LARGE_CALL_TOKENS
+        slots = _LARGE_CALL_SLOTS if is_large and self.session.device == "cpu" else CHUNK_SLOTS
+        for part in chunks([*{*replies}], slots):
             found = self._graph.judge(context.passages, len(context.turns), part, context.marker(part, finished))
             for reply, risk, problems in zip(part, *found, strict=True):
                 yield reply, RawRisk(risk, dict(zip(self.problems, problems, strict=True)))
-        if sum(map(len, replies)) > LARGE_CALL_TOKENS:
+        if is_large:
             self._graph.shrink()

@@ -21,8 +21,7 @@ def numbers(ranked):
 def test_batching_order_duplicates_and_chunking_change_no_result(scorer, requests, slots):
     alone = [numbers(scorer.rank(*request)) for request in requests]
     with pytest.MonkeyPatch.context() as patch:
-        chunks = model.chunks
-        patch.setattr(model, "chunks", lambda replies: chunks(replies, slots))
+        patch.setattr(model, "CHUNK_SLOTS", slots)
         found = scorer.rank_many([turns for turns, _ in requests[::-1]], [texts * 2 for _, texts in requests[::-1]])
     for expected, ranked in zip(alone, found[::-1], strict=True):
         assert numbers(ranked) == pytest.approx(expected * 2, abs=3e-3)
