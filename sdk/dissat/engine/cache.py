@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 from dissat.threads import Lock, after_fork
 
 _Value = TypeVar("_Value")
+# What the cache itself takes for an entry, which counts where the values are small.
+ENTRY_BYTES = 200
 
 
 class Cache(Generic[_Value]):

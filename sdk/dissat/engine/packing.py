@@ -185,6 +185,13 @@ def pack(context: Sequence[Ids], replies: Sequence[Ids], causal: bool) -> dict[s
     }
 
 
+def pack_alone(rows: Sequence[Ids]) -> dict[str, NDArray[np.int64]]:
+    """Those of `pack`'s inputs that an embedder's graph takes, which reads each row as a reply without a context."""
+    slots, _, back, positions = _block(rows, 0)
+    tokens = np.fromiter(chain(*rows), dtype=np.int64)
+    return {"token_ids": tokens, "positions": positions, "reply_slots": slots, "token_slots": back}
+
+
 def _block(rows: Sequence[Ids], start: int) -> tuple[NDArray[np.int64], ...]:
     lengths = np.array([len(row) for row in rows], dtype=np.int64)
     steps = np.arange(lengths.max(initial=1), dtype=np.int64)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import MANIFEST, WEIGHTS, Bundle
-from dissat.engine.cache import Cache
+from dissat.engine.cache import ENTRY_BYTES, Cache
 from dissat.engine.manifests import Count
-from dissat.engine.packing import Ids, equal_lengths, packer_for
+from dissat.engine.packing import Ids, equal_lengths, pack_alone, packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
 
@@ -18,8 +18,6 @@ Vectors = NDArray[np.float32]
 
 INPUTS = ("token_ids", "positions", "reply_slots", "token_slots")
 _RECENT_BYTES = 2_000_000
-# What the cache itself takes for an entry.
-_ENTRY_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -48,17 +46,10 @@ class Embedder:
         rows = {text: self._packer.reply(text).ids for text in dict.fromkeys(texts) if text not in found}
         new: dict[Ids, bytes] = {}
         for batch in equal_lengths([*rows.values()]):
-            vectors = self._session.run(_side_by_side(batch))[0].astype(np.float16)
+            vectors = self._session.run(pack_alone(batch))[0].astype(np.float16)
             new.update(zip(batch, map(bytes, vectors), strict=True))
         for text, ids in rows.items():
             found[text] = new[ids]
-            self._recent.put(text, new[ids], len(new[ids]) + sys.getsizeof(text) + _ENTRY_BYTES)
+            self._recent.put(text, new[ids], len(new[ids]) + sys.getsizeof(text) + ENTRY_BYTES)
         joined = np.frombuffer(b"".join(found[text] for text in texts), np.float16)
         return joined.reshape(-1, self.dimensions).astype(np.float32)
-
-
-def _side_by_side(rows: Sequence[Ids]) -> dict[str, NDArray[np.int64]]:
-    """The graph's inputs for rows of one length. They are what `pack` gives, in less time."""
-    tokens = np.array(rows, np.int64)
-    slots = np.arange(tokens.size, dtype=np.int64)
-    return dict(zip(INPUTS, (tokens.ravel(), slots % tokens.shape[1], slots.reshape(tokens.shape), slots), strict=True))

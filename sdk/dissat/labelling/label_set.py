@@ -79,7 +79,7 @@ class Entry:
     def counts(self, counted: Iterable[str] | None) -> bool:
         """Whether it shows dissatisfaction. `None` counts everything but a friendly goodbye."""
         if counted is None:
-            return any(name != "stop" or self.notes.get("annoyed") is True for name in self.types)
+            return self.notes.get("annoyed") is True if self.types == ("stop",) else bool(self.types)
         return any(name in self.types or (name == ANY and self.types) for name in counted)
 
 

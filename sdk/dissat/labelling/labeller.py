@@ -3,8 +3,10 @@
 import logging
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +17,8 @@ from dissat.batches import batched
 from dissat.engine.bundle import LABELS, MANIFEST, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
-from dissat.engine.runtime import Device, open_session
+from dissat.engine.packing import packer_for
+from dissat.engine.runtime import Device, onnxruntime, open_session
 from dissat.errors import BundleError, InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.labelling.context import read_context
@@ -30,7 +33,7 @@ from dissat.masking import masked
 from dissat.normalising import clipped, normalise
 from dissat.readability import readable
 from dissat.reading.objects import refuse_frame
-from dissat.threads import Lock, in_thread
+from dissat.threads import Lock, in_thread, meanwhile
 
 # From here up, a probability is a yes.
 THRESHOLD = 0.5
@@ -40,6 +43,8 @@ _PAPER_K = 30
 # A label set with this share of other languages was made for them.
 _MULTILINGUAL = 0.1
 _NONE_NEAR = Nearest([], np.zeros(0, np.float32))
+
+Source = Literal["stored", "regex", "knn"]
 
 _log = logging.getLogger(__name__)
 
@@ -62,7 +67,7 @@ class Label:
 
     p_dissatisfied: float
     types: dict[str, float]
-    source: Literal["stored", "regex", "knn"]
+    source: Source
     matched: tuple[str, ...]
     neighbours: tuple[Neighbour, ...]
     readable: bool = True
@@ -75,6 +80,20 @@ class Label:
             for n in self.neighbours
         ]
         return asdict(self) | {"matched": list(self.matched), "neighbours": neighbours}
+
+
+def _neighbours(label: Label) -> tuple[Neighbour, ...]:
+    """They are made when they are first read, since they take most of a label's memory and few callers read them."""
+    found: tuple[Neighbour, ...] | Nearest = _NEIGHBOURS_SLOT.__get__(label)
+    if isinstance(found, Nearest):
+        pairs = zip(found.entries, found.cosines.tolist(), strict=True)
+        found = tuple(Neighbour(entry.text, entry.types, cosine) for entry, cosine in pairs)
+        _NEIGHBOURS_SLOT.__set__(label, found)
+    return found
+
+
+_NEIGHBOURS_SLOT = vars(Label)["neighbours"]
+Label.neighbours = property(_neighbours, _NEIGHBOURS_SLOT.__set__)  # type: ignore[assignment,misc]
 
 
 class DissatLabeller:
@@ -110,9 +129,11 @@ class DissatLabeller:
     ) -> None:
         if isinstance(model, str | os.PathLike) and Path(model).is_file():
             raise InputError(f"{model} is a file, and model is a bundle; pass a label set as labels=")
-        bundle = open_bundle(locate(model, revision, "embedder"), "embedder")
-        self._session = open_session(bundle, device, threads)
-        self._space = Space(bundle, Embedder(bundle, self._session))
+        with meanwhile(onnxruntime):
+            bundle = open_bundle(locate(model, revision, "embedder"), "embedder")
+        with meanwhile(partial(packer_for, bundle)):
+            self._session = open_session(bundle, device, threads)
+            self._space = Space(bundle, Embedder(bundle, self._session))
         # Of a calibrated bundle: it moves `p_dissatisfied`, so that the threshold chosen for it falls on `THRESHOLD`.
         self.level = level_of(bundle)
         self._k = bundle.details(EmbedderDetails).k
@@ -175,7 +196,7 @@ class DissatLabeller:
         Args:
             texts: The utterances.
             contexts: A context, or `None`, for each of them.
-            neighbours: With `False`, the labels' `neighbours` are left empty, which saves most of their memory.
+            neighbours: With `False`, the labels' `neighbours` are left empty, which saves half their memory.
 
         Raises:
             InputError: As for `label()`, with the index; or the two differ in length.
@@ -269,10 +290,15 @@ class DissatLabeller:
                     changes[key] = entry
         return had
 
-    def _label(self, utterances: Sequence[SaidInContext], neighbours: bool = True) -> list[Label]:
+    def _label(
+        self, utterances: Sequence[SaidInContext], neighbours: bool = True, only_readable: bool = False
+    ) -> list[Label]:
         keys = {utterance: key_of(utterance.text) for utterance in dict.fromkeys(utterances)}
         distinct = [utterance for utterance, key in keys.items() if key]
-        vectors = self._space(distinct)
+        foreign = set() if self._multilingual else {u for u in keys if not readable(u.text)}
+        # A pattern makes a label readable in any language, and leaves its other types to the neighbours.
+        skipped = {u for u in foreign if not _matched(u)} if only_readable else set()
+        vectors = self._space(embedded := [utterance for utterance in distinct if utterance not in skipped])
         with self._lock:
             if not self._memory.labels.entries:
                 raise InputError("every label has been removed, so every user would seem content; add some")
@@ -281,16 +307,20 @@ class DissatLabeller:
             most = max(_PAPER_K, math.isqrt(len(self._memory.labels.entries)))
             k = {name: min(self._k.get(name, usual), counts[name], most) for name in self.types}
             k[ANY] = min(usual, counts.total(), most)
-            found = dict(zip(distinct, self._memory.nearest(vectors, max(1, *k.values())), strict=True))
+            found = dict(zip(embedded, self._memory.nearest(vectors, max(1, *k.values())), strict=True))
             stored = {u: self._stored(u, keys[u]) or self._stored_masked(u) for u in distinct}
         counted = self._memory.labels.header.get("counted")
-        labels = [_decide(u, stored.get(u), found.get(u, _NONE_NEAR), k, counted, neighbours) for u in utterances]
-        if self.level != Level():
-            labels = [replace(label, p_dissatisfied=self.level(label.p_dissatisfied)) for label in labels]
-        for place, (utterance, label) in enumerate(zip(utterances, labels, strict=True)):
-            if label.source == "knn" and not self._multilingual and not readable(utterance.text):
-                labels[place] = replace(label, readable=False)
+        labels, is_calibrated = [], self.level != Level()
+        for utterance in utterances:
+            # An attachment alone says as little as silence.
+            nearest = _NONE_NEAR if own_words(utterance.text) == FILE else found.get(utterance, _NONE_NEAR)
+            dissatisfied, types, matched = _decide(utterance, entry := stored.get(utterance), nearest, k, counted)
+            source: Source = "stored" if entry else "regex" if matched else "knn"
+            if not (is_read := source != "knn" or utterance not in foreign):
                 self._warn()
+            dissatisfied = self.level(dissatisfied) if is_calibrated else dissatisfied
+            near: Any = nearest if neighbours else ()  # See `_neighbours`.
+            labels.append(Label(dissatisfied, types, source, matched, near, is_read))
         return labels
 
     def _stored(self, utterance: SaidInContext, key: str) -> Entry | None:
@@ -338,6 +368,12 @@ class DissatLabeller:
             self._put(key, entry)
 
 
+def label_readable(labeller: DissatLabeller, texts: Sequence[str], contexts: Sequence[Any]) -> list[Label]:
+    """`label_many()` without neighbours, but a label that is not `readable` takes no time, and has 0 for each type."""
+    batches = batched(_utterances(texts, contexts), BATCH)
+    return [label for batch in batches for label in labeller._label(batch, neighbours=False, only_readable=True)]
+
+
 def _utterance(text: str, context: Any) -> SaidInContext:
     if not isinstance(text, str):
         raise InputTypeError(f"an utterance is a string, not {type(text).__name__}")
@@ -366,32 +402,30 @@ def _decide(
     nearest: Nearest,
     k: Mapping[str, int],
     counted: list[str] | None,
-    with_neighbours: bool,
-) -> Label:
-    """The paper's rule: a stored label, else 1 on a match, else the mean label of the k nearest."""
-    said = own_words(utterance.text)
-    if said == FILE:  # An attachment alone says as little as silence.
-        nearest = _NONE_NEAR
+) -> tuple[float, dict[str, float], tuple[str, ...]]:
+    """The paper's rule: a stored label, else 1 on a match, else the mean label of the k nearest.
+
+    It gives a label's `p_dissatisfied`, `types` and `matched`.
+    """
     voters = [stored] if stored else nearest.entries
     # Most voters have no type, and only add to the count that the rest are divided by.
     typed = [(place, entry) for place, entry in enumerate(voters) if entry.types]
-    matched = () if stored else matching_types(normalise(said))
+    matched = () if stored else _matched(utterance)
     if utterance.before == () and not stored:
-        matched = _without_a_reply(matched)
         typed = [(place, replace(entry, types=_without_a_reply(entry.types))) for place, entry in typed]
-    size = {name: min(most, len(voters)) or 1 for name, most in k.items()}
-    votes = dict.fromkeys(k, 0)
-    for place, entry in typed:
-        for name in (*entry.types, ANY) if entry.types else ():
-            votes[name] += place < size[name]
-    types = {name: votes[name] / size[name] for name in k}
-    dissatisfied = sum(entry.counts(counted) for place, entry in typed if place < size[ANY]) / size[ANY]
+    votes = Counter(name for place, e in typed if e.types for name in (*e.types, ANY) if place < (k[name] or 1))
+    types = dict.fromkeys(k, 0.0) | {name: count / (min(k[name], len(voters)) or 1) for name, count in votes.items()}
+    size = min(k[ANY], len(voters)) or 1
+    dissatisfied = sum(entry.counts(counted) for place, entry in typed if place < size) / size
     if matched:
         types |= dict.fromkeys((*matched, ANY), 1.0)
         dissatisfied = 1.0 if Entry(utterance.text, matched).counts(counted) else dissatisfied
-    named = zip(nearest.entries, nearest.cosines.tolist(), strict=True) if with_neighbours else ()
-    neighbours = tuple(Neighbour(entry.text, entry.types, cosine) for entry, cosine in named)
-    return Label(dissatisfied, types, "stored" if stored else "regex" if matched else "knn", matched, neighbours)
+    return dissatisfied, types, matched
+
+
+def _matched(utterance: SaidInContext) -> tuple[str, ...]:
+    types = matching_types(normalise(own_words(utterance.text)))
+    return _without_a_reply(types) if utterance.before == () else types
 
 
 def _without_a_reply(types: tuple[str, ...]) -> tuple[str, ...]:

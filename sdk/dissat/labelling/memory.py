@@ -95,8 +95,9 @@ class Memory:
     def nearest(self, queries: Vectors, k: int) -> list[Nearest]:
         rows, cosines = self._search.search(queries, k)
         entries = self._entries
+        # A label keeps its cosines, and should not keep the whole batch with them.
         return [
-            Nearest([entries[row] for row in own.tolist()], near)
+            Nearest([entries[row] for row in own.tolist()], near.copy())
             for own, near in zip(rows, cosines.clip(-1, 1), strict=True)
         ]
 

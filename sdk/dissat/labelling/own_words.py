@@ -1,9 +1,10 @@
 """What a user says in a turn, apart from what they paste or quote."""
 
 import re
-from functools import lru_cache
+import sys
 from itertools import groupby
 
+from dissat.engine.cache import ENTRY_BYTES, Cache
 from dissat.normalising import clipped
 from dissat.speech import spoken
 
@@ -48,15 +49,22 @@ _EMOJI = {
     "❤": "heart", "👌": "ok_hand", "✅": "white_check_mark", "🔥": "fire", "😘": "kissing_heart", "👋": "wave",
 }  # fmt: skip
 _BY_SHORTCODE = {name: emoji for emoji, names in _EMOJI.items() for name in names.split()}
+# A turn is read several times: as itself, and as the context of the next. This holds a batch of a log.
+_recent: Cache[str] = Cache(1_500_000)
 
 
-@lru_cache(256)
 def own_words(text: str) -> str:
     """The turn, with a mark in the place of code, an error message, a quotation or an attachment.
 
     >>> own_words("> That is not what I asked.\\nPerfect, **thanks**! :tada:")
     '"..."\\nPerfect, thanks! 🎉'
     """
+    if (said := _recent.get(text)) is None:
+        _recent.put(text, said := _own_words(text), sys.getsizeof(text) + sys.getsizeof(said) + ENTRY_BYTES)
+    return said
+
+
+def _own_words(text: str) -> str:
     text = _FENCED.sub(lambda block: f"\n{_mark(block.group())}\n", clipped(text.strip(), REACH))
     lines = [_said(line) for line in text.splitlines() if line.strip()]
     for i in range(1, len(lines)):

@@ -6,7 +6,8 @@ from functools import cache
 from string import punctuation
 from typing import Any
 
-from dissat.labelling.patterns import matching_types
+from dissat.labelling.patterns import shows_type
+from dissat.labelling.phrases import Phrases
 from dissat.monitoring.events import Event
 from dissat.normalising import normalise
 from dissat.profanity import is_profane
@@ -21,13 +22,14 @@ _NO = re.compile(
     r"|(?:of course|absolutely|definitely|certainly) not|i (?:disagree|don'?t think so)|i'd rather not|wrong)\b"
 )
 _STOP = re.compile(rf"{_FILLER}(?:please )?(?:stop(?: it| talking)?|quit|exit|cancel|shut up)(?: please)?\W{{0,3}}$")
-_CLARIFICATION = re.compile(
-    r"\b(?:(?:could|can|would) you (?:please )?(?:repeat|rephrase|say (?:that|it) again)|please (?:repeat|rephrase)"
-    r"|i (?:didn'?t|did not|don'?t|do not|couldn'?t) (?:quite )?(?:catch|hear|understand|get) (?:that|you|what)"
-    r"|(?:didn'?t|don'?t) understand\W{0,3}$|say that again|come again\?|pardon\?|what did you say)"
+_NOT_HEARD = r"\bi (?:didn'?t|did not|don'?t|do not|couldn'?t) (?:quite )?"
+_CLARIFICATION = Phrases(
+    (r"\b(?:(?:could|can|would) you (?:please )?|please )", "repeat|rephrase", ""),
+    (r"\b(?:could|can|would) you (?:please )?", "say it again", ""),
+    (_NOT_HEARD, "catch |hear |understand |get ", "that|you|what"),
+    (r"\b(?:didn'?t|don'?t) ", "understand", r"\W{0,3}$"),
+    (r"\b", "say that again|come again?|pardon?|what did you say", ""),
 )
-# Every match of that holds one of these, and a search for a plain string is far quicker than a pattern's.
-_SIGNS = ("repeat", "rephrase", "again", "catch ", "hear ", "understand", "t get ", "e get ", "pardon", "you say")
 
 
 def cues(event: Event, normalised: str) -> dict[str, bool]:
@@ -36,9 +38,9 @@ def cues(event: Event, normalised: str) -> dict[str, bool]:
     found = {
         "yes": user and bool(_YES.match(text)),
         "no": user and bool(_NO.match(text)),
-        "stop": user and bool(_STOP.match(text) or "stop" in matching_types(text)),
+        "stop": user and bool(_STOP.match(text) or shows_type(text, "stop")),
         "profanity": is_profane(text),
-        "clarification": not user and any(sign in text for sign in _SIGNS) and bool(_CLARIFICATION.search(text)),
+        "clarification": not user and _CLARIFICATION.found_in(text),
     }
     return {name: shown if (given := getattr(event, name)) is None else given for name, shown in found.items()}
 

@@ -14,7 +14,7 @@ from dissat.engine.packing import pack_together, packer_for
 from dissat.engine.runtime import Session
 from dissat.errors import BundleError
 from dissat.labelling.context import TURNS_READ
-from dissat.labelling.labeller import DissatLabeller, Label
+from dissat.labelling.labeller import DissatLabeller, Label, label_readable
 from dissat.monitoring.details import ALL_FEATURES, Interface
 from dissat.monitoring.events import Event, topic_name
 from dissat.monitoring.features import Tally
@@ -76,7 +76,7 @@ class TurnReader:
             vectors = self.encoder([window[-1].text for window in batch])
             of_users = [window for window in batch if window[-1].role == "user"]
             texts, contexts = [window[-1].text for window in of_users], list(map(_context, of_users))
-            labels = iter(self._labeller.label_many(texts, contexts, neighbours=False) if texts else ())
+            labels = iter(label_readable(self._labeller, texts, contexts))
             for (*_, turn), vector in zip(batch, vectors, strict=True):
                 label = next(labels) if turn.role == "user" else None
                 # A state keeps the vector, and should not keep the whole batch with it.

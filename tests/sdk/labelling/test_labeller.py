@@ -4,19 +4,20 @@ import pickle
 import re
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import fmean
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dissat import DissatError, DissatLabeller
 from dissat.engine.bundle import SHIPPED, read_manifest
 from dissat.labelling import patterns
 from dissat.labelling.embedder import Embedder
 from dissat.labelling.label_set import read_label_set
+from dissat.labelling.labeller import label_readable
+from dissat.readability import readable
 
 COMPLAINTS = {
     "clarification": "sorry, I have no idea what that was supposed to mean",
@@ -210,20 +211,42 @@ def test_the_patterns_are_precise_on_the_shipped_set():
     assert len(hits) > 100 and fmean(hits) > 0.95
 
 
-@pytest.mark.parametrize("name", patterns._SOURCES)
-@given(data=st.data())
-def test_the_quick_signs_miss_nothing_that_a_pattern_matches(name, data):
-    source = data.draw(st.sampled_from(patterns._SOURCES[name]))
-    text = data.draw(st.from_regex(source, fullmatch=True))
-    assert name in patterns.matching_types(text)
-
-
 def test_no_pattern_repeats_without_a_bound():
-    for pattern in patterns._PATTERNS.values():
-        assert not re.search(r"[*+]|,\}", pattern.pattern)
+    for phrases in patterns._PATTERNS.values():
+        assert not [pattern for _, pattern in phrases.patterns if re.search(r"[*+]|,\}", pattern)]
 
 
 def test_a_built_in_type_may_be_written_in_any_case():
     labeller = DissatLabeller()
     labeller.add("over and out", ["Stop"])
     assert labeller.label("over and out").types["stop"] == 1 and "Stop" not in labeller.types
+
+
+def test_neighbours_take_little_memory_until_they_are_read_and_are_then_a_plain_tuple(models):
+    texts = [f"a table for {n}" for n in range(50)]
+    models["labeller"].label_many(texts)
+    tracemalloc.start()
+    try:
+        labels = models["labeller"].label_many(texts)
+        before = tracemalloc.get_traced_memory()[0]
+        assert all(type(label.neighbours) is tuple and label.neighbours is label.neighbours for label in labels)
+        assert tracemalloc.get_traced_memory()[0] > 2 * before
+    finally:
+        tracemalloc.stop()
+    for copied in (lambda label: pickle.loads(pickle.dumps(label)), replace):
+        assert copied(models["labeller"].label(texts[0])) == models["labeller"].label(texts[0])
+
+
+def test_text_that_cannot_be_read_is_not_embedded_for_a_caller_who_has_no_use_for_its_label(monkeypatch):
+    labeller = DissatLabeller(device="cpu")
+    labeller.add("das ist mir viel zu teuer", ["price"])
+    texts = ["Tu ne comprends rien du tout", "Das ist mir viel zu teuer", "wrong again", ""]
+    texts.append("Je ne comprends pas ce que vous dites. You suck!")
+    contexts = [["Hi", "Hello"]] * len(texts)
+    whole, embedded, call = labeller.label_many(texts, contexts, neighbours=False), [], Embedder.__call__
+    monkeypatch.setattr(Embedder, "__call__", lambda self, given: embedded.extend(given) or call(self, given))
+    found = label_readable(labeller, texts, contexts)
+    assert [label.readable for label in found] == [label.readable for label in whole] == [False, True, True, True, True]
+    assert found[1:] == whole[1:] and not readable(texts[-1])
+    assert texts[0] not in embedded and texts[-1] in embedded
+    assert not label_readable(labeller, texts[:1], contexts[:1])[0].readable

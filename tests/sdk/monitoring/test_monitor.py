@@ -12,12 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dissat import DissatError, DissatLabeller, SatisfactionMonitor
+from dissat import DissatError, SatisfactionMonitor
 from dissat.cli import main
 from dissat.conversation import ToolUse
 from dissat.engine.bundle import SHIPPED
 from dissat.engine.encoded import encoded
 from dissat.engine.runtime import Session
+from dissat.labelling.labeller import label_readable
 from dissat.monitoring.inputs import TurnEncoder
 
 GOOD = [
@@ -261,13 +262,13 @@ def test_the_command_counts_unreadable_turns_apart(tmp_path, capsys):
 
 
 def test_the_labeller_is_given_the_turns_before(monitor, monkeypatch):
-    asked, label_many = {}, DissatLabeller.label_many
+    asked = {}
 
     def noted(self, texts, contexts, **options):
         asked.update(zip(texts, ([turn.text for turn in context.turns] for context in contexts), strict=True))
-        return label_many(self, texts, contexts, **options)
+        return label_readable(self, texts, contexts, **options)
 
-    monkeypatch.setattr(DissatLabeller, "label_many", noted)
+    monkeypatch.setattr("dissat.monitoring.inputs.label_readable", noted)
     stepped(monitor.start(), BAD)
     assert asked == {BAD[0]: [], BAD[2]: BAD[:2], BAD[4]: BAD[:4]}
 
