@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.log_options import add_logs, file_bytes, given_logs
 from dissat.cli.options import Commands, add_labels, add_model, add_workers, given_workers
 from dissat.cli.output import add_output, row_writer, wants_table
 from dissat.cli.progress import progress
@@ -39,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     options: dict[str, Any] = {"labels": args.labels, "counted": counted, "index": args.index}
     labeller = DissatLabeller(args.model, args.device, args.threads, revision=args.revision, **options)
     total = flagged = unreadable = 0
-    found = dealt(partial(_rows, labeller, args.neighbours), logs, **given_workers(args, labeller.device))
+    work = partial(_rows, labeller, args.neighbours)
+    found = dealt(work, logs, **given_workers(args, labeller.device), file_bytes=file_bytes(logs))
     with row_writer(args, (*logs.files, args.labels)) as write, closing(found):
         for row in progress((row for _, rows in found for row in rows), "turns"):
             write(row)

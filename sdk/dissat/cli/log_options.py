@@ -70,3 +70,8 @@ def given_logs(args: argparse.Namespace, paths: Iterable[Path] | None = None, wa
         first_speaker=args.first_speaker,
         skip_bad=args.skip_bad,
     )
+
+
+def file_bytes(logs: Logs) -> int:
+    """What comes through a pipe is not counted."""
+    return sum(path.stat().st_size for path in logs.files if path.is_file())

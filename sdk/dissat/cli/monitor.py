@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from dissat.cli.log_options import add_logs, given_logs
+from dissat.cli.log_options import add_logs, file_bytes, given_logs
 from dissat.cli.options import Commands, add_labels, add_model, add_workers, given_workers
 from dissat.cli.output import add_output, row_writer, wants_table
 from dissat.cli.progress import progress
@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     monitor = SatisfactionMonitor(args.model, args.device, args.threads, **options)
     counts, as_table = Counter[str](), wants_table(args)
     spoken = (conversation for conversation in logs if conversation.turns)
-    assessed = dealt(partial(_readings, monitor), spoken, **given_workers(args, monitor.device))
+    work = partial(_readings, monitor)
+    assessed = dealt(work, spoken, **given_workers(args, monitor.device), file_bytes=file_bytes(logs))
     with row_writer(args, (*logs.files, args.labels)) as write, closing(assessed):
         for found, readings in progress(assessed, "conversations"):
             first = next((i for i, reading in enumerate(readings) if reading.needs_attention), None)

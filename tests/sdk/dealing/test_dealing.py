@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -77,6 +78,29 @@ def test_a_small_log_starts_no_process_and_a_large_one_is_read_only_a_little_ahe
     pairs = [first, *found]
     assert [chat for chat, _ in pairs] == read
     assert len({process for _, process in pairs} - {os.getpid()}) == 2
+
+
+def test_workers_start_before_a_large_file_is_read_and_give_the_same_rows(log, capsys, monkeypatch):
+    monkeypatch.setattr("dissat.dealing.dealer._BATCH_SIZE", Path(log).stat().st_size // 4)
+    started, popen, read = threading.Semaphore(0), subprocess.Popen.__init__, Logs.__iter__
+    assert main(["monitor", log, "--device", "cpu", "--workers", "1"]) == 0
+    alone = capsys.readouterr().out
+
+    def once_both_have_started(logs):
+        assert started.acquire(timeout=30) and started.acquire(timeout=30)
+        yield from read(logs)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", lambda *a, **k: popen(*a, **k) or started.release())
+    monkeypatch.setattr(Logs, "__iter__", once_both_have_started)
+    assert main(["monitor", log, "--device", "cpu", "--workers", "2"]) == 0
+    assert capsys.readouterr().out == alone
+
+
+@pytest.mark.parametrize("count, ending", [(8, [1, 1]), (9, [1, 1, 1])])
+def test_the_last_batches_are_smaller(count, ending):
+    sizes = []
+    list(dealt(lambda batch: sizes.append(len(batch)) or batch, chats(count)))
+    assert sizes == [2, 2, 2, *ending]
 
 
 def test_a_worker_keeps_to_one_thread():
