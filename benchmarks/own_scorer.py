@@ -1,4 +1,4 @@
-"""A scorer trained on a corpus as a team's logs, without its ratings, beside the shipped one on a held-out tenth."""
+"""A scorer trained on a corpus as a team's logs, beside the shipped one on a held-out tenth."""
 
 import argparse
 import json
@@ -14,10 +14,11 @@ import numpy as np
 from dissat import DissatLabeller, DissatScorer, Logs
 from dissat.cli.table import print_table
 from dissat_training.corpora.catalogue import load
-from dissat_training.corpora.records import Case, Dialogue, Judge, RatedReply
+from dissat_training.corpora.records import Case, Dialogue, Judge, RatedReply, is_held_out
 from dissat_training.evaluation.judges import as_judge
 from dissat_training.from_logs.comparison import OldAndNew, correlation, mean, side_by_side
 from dissat_training.from_logs.silver import Judged, judge, split
+from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.statistics import pair_outcomes
 
 
@@ -27,8 +28,9 @@ def shuffled(corpus: str, data: Path) -> list[Dialogue]:
     return dialogues
 
 
-def as_log(dialogue: Dialogue, number: int) -> dict[str, object]:
-    return {"id": str(number), "messages": [{"role": turn.role, "content": turn.text} for turn in dialogue.turns]}
+def as_log(dialogue: Dialogue, number: int, rated: bool = False) -> dict[str, object]:
+    log = {"id": str(number), "messages": [{"role": turn.role, "content": turn.text} for turn in dialogue.turns]}
+    return {**log, "rating": 1 + 4 * dialogue.rating} if rated and dialogue.rating is not None else {**log}
 
 
 def with_ratings(
@@ -59,9 +61,12 @@ def on_held_out(test: Sequence[tuple[Judged, Dialogue]], judges: Sequence[Judge]
 
 def elsewhere(corpus: str, data: Path, judges: Sequence[Judge]) -> Iterator[OldAndNew]:
     if corpus == "ji2022:fail":
-        careful = shuffled("ji2022:pass", data)[500:800]
-        replies = [[Judged(d.turns).case(i) for i in range(1, len(d.turns), 2)] for d in careful]
-        yield with_ratings("Spearman with the ratings of ji2022:pass", careful, replies, judges)
+        # Settings were chosen on the first 500.
+        careful, share = shuffled("ji2022:pass", data)[500:], read_recipe(DEFAULT_RECIPE).held_out
+        unseen = [dialogue for dialogue in careful if is_held_out(dialogue, share)]
+        for name, part in (("ji2022:pass", careful[:300]), ("its part that the shipped scorer never saw", unseen)):
+            replies = [[Judged(d.turns).case(i) for i in range(1, len(d.turns), 2)] for d in part]
+            yield with_ratings(f"Spearman with the ratings of {name}", part, replies, judges)
     cases = [case for case in load("grade", data) if isinstance(case, Case) and len(case.replies) > 1]
     qualities = [[reply.quality for reply in case.replies] for case in cases]
     old, new = (list(map(pair_outcomes, qualities, scorer(cases))) for scorer in judges)
@@ -73,6 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", choices=("uss", "ji2022:fail"))
     parser.add_argument("--conversations", type=int, default=0, help="how many to train on (default: nine tenths)")
+    parser.add_argument("--ratings", action="store_true", help="leave the conversations' ratings in the logs")
     parser.add_argument("--data", type=Path, default=Path("corpora"))
     parser.add_argument("--out", type=Path, required=True, help="the new scorer's folder; one that exists is measured")
     args = parser.parse_args()
@@ -84,7 +90,9 @@ def main() -> None:
     if not args.out.exists():
         held_out, path = {found.key for found in test}, Path(f"{args.out}.jsonl")
         kept = [numbers[found.turns] for found in judged if found.key not in held_out][-args.conversations :]
-        path.write_text("".join(json.dumps(as_log(dialogues[n], n)) + "\n" for n in kept), encoding="utf-8")
+        path.write_text(
+            "".join(json.dumps(as_log(dialogues[n], n, args.ratings)) + "\n" for n in kept), encoding="utf-8"
+        )
         subprocess.run([sys.executable, "-m", "dissat", "train", "predictor", path, "--out", args.out], check=True)
     judges = [as_judge(DissatScorer(model)) for model in (None, args.out)]
     rated = [(found, dialogues[numbers[found.turns]]) for found in test]

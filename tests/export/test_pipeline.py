@@ -2,6 +2,7 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
@@ -12,12 +13,16 @@ from dissat import DissatLabeller, DissatScorer, Logs
 from dissat.cli import main
 from dissat.conversation import alternating
 from dissat.engine.bundle import SHIPPED, open_bundle
+from dissat.engine.level import Level
+from dissat.feedback.levels import write_levelled
 from dissat_export.predictor import export_predictor, from_bundle
 from dissat_training import statistics
 from dissat_training.corpora.cases import own_cases
+from dissat_training.corpora.records import Case, RatedReply
 from dissat_training.evaluation import general
 from dissat_training.from_logs import fine_tuning, silver, teaching
-from dissat_training.from_logs.lessons import Change
+from dissat_training.from_logs.lessons import Change, Lessons, Pair, Verdict
+from dissat_training.from_logs.trial import Trial
 from dissat_training.predictor import last_layers
 from dissat_training.predictor.checkpoint import load_checkpoint
 
@@ -90,6 +95,60 @@ def test_complaints_at_random_give_the_old_model_at_their_level(run, tiny, tmp_p
     again = logs, "--model", str(tmp_path / "new"), "--out", str(tmp_path / "again")
     status, out, _ = run(*again)
     assert (status, out["result"]) == (1, "unchanged") and now_and_later(tmp_path / "again") == new
+
+
+def with_an_old_repeat(reply):
+    """The reply was said before, further back than a model reads."""
+    return ["i want figs", reply, *["i want figs", "ok"] * 8, "i want figs"]
+
+
+def test_a_repeat_is_weighed_before_the_level_of_the_logs(run, tmp_path):
+    logs = write_logs(tmp_path / "log", 400, lambda word, rng: word == "later" and rng.random() < 0.3)
+    assert run(logs, kind="attending")[1]["result"] == "learned"
+    # The level stays in its place when that scorer is taught again.
+    again = "--model", str(tmp_path / "new"), "--out", str(tmp_path / "again")
+    assert run("--cases", write_cases(tmp_path / "cases", 40), *again)[0] == 0
+    reply = "fresh figs coming now"
+    for scorer in (DissatScorer(tmp_path / name) for name in ("new", "again")):
+        fresh, repeated = (scorer.score(with_an_old_repeat(said), [reply])[0] for said in ("ok", reply))
+        assert fresh < repeated < 0.5
+
+
+def test_held_out_figures_are_of_the_risks_that_the_sdk_gives(tiny, tmp_path):
+    write_levelled(open_bundle(tiny.bundle("attending")), tmp_path / "old", Level(0.5, -1))
+    lessons, risks = Lessons(kept={"own": [Pair(0, 1, 1)]}), []
+    for n, fruit in enumerate(FRUIT):
+        turns, reply = with_an_old_repeat(f"fresh {fruit} coming now"), f"fresh {FRUIT[n - n % 2]} coming now"
+        [row] = lessons.add(Case(alternating(turns), (RatedReply(reply, 0),)), fruit)
+        lessons.verdicts.append(Verdict(row, 0, 1, "silver"))
+        risks += DissatScorer(tmp_path / "old").score(turns, [reply])
+    before = last_layers.read(load_checkpoint(tiny.checkpoint("attending")), lessons.cases).log_odds.double().numpy()
+    found = Trial(lessons, open_bundle(tmp_path / "old"), before).of(before)
+    assert found.error.old == pytest.approx(np.mean(np.square(risks)), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("follows", "spoiled_pairs", "fault"),
+    [("both", 0, None), ("whole", 0, None), ("silver", 0, "disagree"), ("both", 8, "comparing replies")],
+)
+def test_a_scorer_that_is_worse_by_ratings_or_at_comparing_is_refused(tiny, follows, spoiled_pairs, fault):
+    rng, lessons = np.random.default_rng(0), Lessons(kept={"own": []})
+    silver_risks, ratings, noise = rng.random((3, 400))
+    for n in range(400):
+        own, foreign = lessons.add(Case(alternating(["hi"]), (RatedReply("a", 0), RatedReply("b", -1))), str(n))
+        lessons.verdicts += [Verdict(own, silver_risks[n], 1, "silver"), Verdict(own, ratings[n], 1, "whole")]
+        lessons.kept["own"].append(Pair(own, foreign, 1))
+    new = {"both": silver_risks + 2 * ratings, "whole": ratings, "silver": silver_risks}[follows]
+    before, after = (np.column_stack([risks, risks + 1]) for risks in (ratings + 3 * noise, new))
+    after[:spoiled_pairs, 1] -= 2
+    found = Trial(lessons, open_bundle(tiny.bundle("bert")), before.ravel()).of(after.ravel()).fault
+    assert fault in found if fault else found is None
+
+
+def test_silence_counts_for_less_where_the_old_scorer_is_sure_of_a_fault():
+    verdicts = [(0, "silver", 0.2), (0, "silver", 0.9), (1, "silver", 0.9), (0, "given", 0.9)]
+    weights = [teaching._doubting_silence(Verdict(0, risk, 1, scale), old).weight for risk, scale, old in verdicts]
+    assert weights == pytest.approx([1, 0.2, 1, 1])
 
 
 def test_a_scorer_that_compares_replies_worse_is_not_written(run, tmp_path, monkeypatch):

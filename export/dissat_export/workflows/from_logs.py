@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -14,9 +14,9 @@ from transformers import set_seed
 from dissat import DissatLabeller, DissatScorer
 from dissat.engine.bundle import MANIFEST, Bundle, check_target, copy_bundle, open_bundle
 from dissat.engine.hub import locate
-from dissat.engine.level import level_of
+from dissat.engine.level import Level, level_of
 from dissat.errors import InputError
-from dissat.feedback.levels import fit_level, write_levelled
+from dissat.feedback.levels import write_levelled
 from dissat.logs.entries import LoggedConversation
 from dissat.storage import checksum
 from dissat_export.checks import VerificationError
@@ -71,7 +71,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     old = _old(plan.model, out)
     judged = silver.judge(logs, DissatLabeller(plan.embedder, labels=plan.labels), plan.rating_scale, paper=False)
     silver.check_enough(judged)
-    checkpoint, start = from_bundle(old), None
+    checkpoint, start = _unlevelled(old), None
     # It is kept only while a run is unfinished, so that nothing of the conversations stays behind.
     work = out.resolve().with_name(f"{out.resolve().name}.training")
     if plan.steps or last_saved(work / "state"):
@@ -79,26 +79,20 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
         _claim(work, plan, old, parts.train)
         set_seed(plan.seed)
         fine_tune(checkpoint, parts.train, plan.seed, plan.steps, work)
-        judged, start = [*parts.validation, *parts.test], from_bundle(old)
+        judged, start = [*parts.validation, *parts.test], _unlevelled(old)
     if not _is_first_process():
         return None
-    found = teach_logs(checkpoint, lessons_of_logs(judged, plan.seed), start)
-    rows, fault = [found.order, found.error, found.comparing], None
-    if found.order.gain.low <= 0:
-        fault = "the new model is no better at ordering your held-out replies, beyond chance"
-    elif found.comparing.gain.value < -GENERAL_LOSS_ALLOWED:
-        fault = "the new model is no better: it knows your logs, but has become worse at comparing replies in them"
-    else:
-        checkpoint.provenance["calibrated_on"] = "own logs"
-        fault = _publish(checkpoint, "own logs", old, out, rows)
+    found = teach_logs(checkpoint, lessons_of_logs(judged, plan.seed), old, start)
+    rows = [found.order, *found.by_users, found.error, found.comparing]
+    checkpoint.provenance["calibrated_on"] = "own logs"
+    fault = found.fault or _publish(checkpoint, found.new_level, "own logs", old, out, rows)
     tables = [side_by_side([*rows, found.levelled_error])]
     if start:
         shutil.rmtree(work)
     if not fault:
         return Outcome("learned", True, f"the new model is better; wrote {out}", tables)
     if found.levelled_error.gain.high < 0:
-        # The old model's risks had its own level in them, which the new level replaces.
-        write_levelled(old, out, fit_level([level_of(old).undone(risk) for risk in found.old_risks], found.truths))
+        write_levelled(old, out, found.old_level)
         kept = f"wrote the old model to {out}, calibrated to these logs: its order is the same, and its level is better"
         return Outcome("calibrated", True, f"{fault}; {kept}", tables)
     if is_free := not (out / MANIFEST).exists():
@@ -125,12 +119,12 @@ def learn_cases(cases: Sequence[Case], out: Path, model: str | None = None) -> O
         )
     if not _is_first_process():
         return None
-    checkpoint = from_bundle(old)
+    checkpoint = _unlevelled(old)
     rows = [teach_cases(checkpoint, cases)]
     if rows[0].gain.high < 0:
         fault: str | None = "the new model is worse on your held-out cases, so they may contradict each other"
     else:
-        fault = _publish(checkpoint, "own cases", old, out, rows)
+        fault = _publish(checkpoint, level_of(old), "own cases", old, out, rows)
     if fault:
         return Outcome("unchanged", False, f"{fault}; no bundle was written", [side_by_side(rows)])
     gain = "better" if rows[0].gain.low > 0 else "within chance of the old one"
@@ -144,11 +138,18 @@ def _old(model: str | None, out: Path) -> Bundle:
     return open_bundle(locate(model, None, "predictor"), "predictor")
 
 
+def _unlevelled(bundle: Bundle) -> Checkpoint:
+    """What its graph computes. A level stays out of the graph, as the SDK weighs repeats between the two."""
+    return from_bundle(replace(bundle, manifest={**bundle.manifest, "level": {}}))
+
+
 def _is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _publish(checkpoint: Checkpoint, source: str, old: Bundle, out: Path, rows: list[OldAndNew]) -> str | None:
+def _publish(
+    checkpoint: Checkpoint, level: Level, source: str, old: Bundle, out: Path, rows: list[OldAndNew]
+) -> str | None:
     """Export to `out`, or say why not. The figures on the general cases are added to `rows`."""
     credits = [*checkpoint.provenance.get("training_data", ()), {"name": source, "licence": "not stated"}]
     checkpoint.provenance["training_data"] = credits
@@ -162,7 +163,7 @@ def _publish(checkpoint: Checkpoint, source: str, old: Bundle, out: Path, rows: 
         rows.append(comparison.mean(GENERAL, range(len(before)), before, after))
         if rows[-1].gain.value < -GENERAL_LOSS_ALLOWED:
             return "the new model is no better: it has become worse at comparing replies in general"
-        copy_bundle(open_bundle(new, "predictor"), out, {})
+        write_levelled(open_bundle(new, "predictor"), out, level)
     return None
 
 

@@ -80,8 +80,6 @@ class Rules:
     steadiness: float = 0.0
     # Of the log-odds that verdicts are predicted by. Under 1, it allows for verdicts that are mostly noise.
     slope: float = 1.0
-    # How much of the best-fitting change is made.
-    share: float = 1.0
 
 
 class Change(NamedTuple):
@@ -131,7 +129,7 @@ def learn(lessons: Lessons, readings: Readings, rules: Rules, without: int | Non
 
     optimizer.step(loss)
     with torch.no_grad():
-        return Change(rules.share * weights, -rules.share * float(centre @ weights))
+        return Change(weights.detach(), -float(centre @ weights))
 
 
 def cross_fitted(lessons: Lessons, readings: Readings, rules: Rules) -> NDArray[np.float64]:

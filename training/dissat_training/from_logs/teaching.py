@@ -2,52 +2,46 @@
 
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from dissat.engine.level import Level
-from dissat.feedback.levels import fit_level, probability
+from dissat.engine.bundle import Bundle
+from dissat.engine.level import FLATTEST, Level
+from dissat.feedback.levels import Floats, probability
 from dissat.labelling.labeller import THRESHOLD
 from dissat_training.corpora.records import Case, RatedReply
-from dissat_training.from_logs import comparison
 from dissat_training.from_logs.comparison import OldAndNew
 from dissat_training.from_logs.fine_tuning import replayed_cases
-from dissat_training.from_logs.lessons import FOLDS, Lessons, Pair, Rules, Verdict, cross_fitted, learn, pairs_of
+from dissat_training.from_logs.lessons import Lessons, Rules, Verdict, cross_fitted, learn, pairs_of
 from dissat_training.from_logs.silver import Judged
+from dissat_training.from_logs.trial import FromLogs, Trial, ordered
 from dissat_training.predictor import last_layers
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.last_layers import Readings
-from dissat_training.statistics import spearman
 
 _log = logging.getLogger(__name__)
 
-# Going all the way to the best fit follows the labeller better, but people's ratings worse.
-_OF_LOGS = Rules(penalty=90, keeping={"general": 0.075, "own": 0.3}, slope=0.3, share=0.5)
-# Tried in turn, for as long as each raises the held-out correlation by this much.
-_LOWER_PENALTIES, _WORTHWHILE = (15, 2.5), 0.02
+_OF_LOGS = Rules(penalty=90, keeping={"general": 0.075, "own": 1.0}, slope=0.3)
+# Ever bolder: each penalty, with the shares of its best-fitting change that are tried.
+_STEPS = ((_OF_LOGS.penalty, (0.5, 1.0)), (15, (1.0,)))
+# A step that raises the held-out correlation by less than this follows the labeller better, but people's ratings worse.
+_WORTHWHILE = 0.04
 _OF_CASES = Rules(penalty=4, keeping={"general": 20}, steadiness=0.3)
 _REHEARSED_CASES = 1400
 # A reply takes 10 kB of memory, and more of them than this teach little more.
 _MOST_REPLIES = 40_000
 _COMPARED_CONTEXTS, _FOREIGN_REPLIES = 1500, 2
-_WHOLE_RATING_WEIGHT = 0.15
+# How many verdicts on single replies a rating of their whole conversation is worth, at most.
+_WHOLE_RATING_WEIGHT = 5
 _EXPORT_SAMPLE = 120
 
 
-class FromLogs(NamedTuple):
-    """The taught scorer beside the old one, and the old one with only its level changed beside itself."""
-
-    order: OldAndNew
-    error: OldAndNew
-    comparing: OldAndNew
-    levelled_error: OldAndNew
-    # For each reply that was judged.
-    old_risks: NDArray[Any]
-    truths: NDArray[Any]
+class _Fit(NamedTuple):
+    rules: Rules
+    share: float
+    # The log-odds of each row, from a fit that did not see it.
+    after: Floats
 
 
 def lessons_of_logs(conversations: Sequence[Judged], seed: int) -> Lessons:
@@ -68,37 +62,56 @@ def lessons_of_logs(conversations: Sequence[Judged], seed: int) -> Lessons:
             scale = "given" if i in conversation.given else "silver"
             lessons.verdicts.append(Verdict(rows[0], conversation.risks[i], 1, scale))
         if conversation.rating is not None:
-            lessons.verdicts.append(Verdict(rows[0], 1 - conversation.rating, _WHOLE_RATING_WEIGHT, "whole"))
+            weight = min(1, _WHOLE_RATING_WEIGHT / len(conversation.telling))
+            lessons.verdicts.append(Verdict(rows[0], 1 - conversation.rating, weight, "whole"))
     return lessons
 
 
-def teach_logs(checkpoint: Checkpoint, lessons: Lessons, start: Checkpoint | None = None) -> FromLogs:
-    """Changes `checkpoint`. `start` is the old scorer, if `checkpoint` has been trained since."""
+def teach_logs(checkpoint: Checkpoint, lessons: Lessons, old: Bundle, start: Checkpoint | None = None) -> FromLogs:
+    """Changes `checkpoint`, which is `old` without its level. `start` is a copy from before any training."""
     readings = _read(checkpoint, lessons)
     before = (last_layers.read(start, lessons.cases) if start else readings).log_odds.double().numpy()
-    judged = [verdict for verdict in lessons.verdicts if verdict.scale != "whole"]
-    rows, truths = [verdict.row for verdict in judged], np.array([verdict.risk for verdict in judged])
-    rules, after = _OF_LOGS, cross_fitted(lessons, readings, _OF_LOGS)
-    for penalty in _LOWER_PENALTIES:
-        freer = cross_fitted(lessons, readings, replace(rules, penalty=penalty))
-        if spearman(truths, freer[rows]) < spearman(truths, after[rows]) + _WORTHWHILE:
+    lessons.verdicts = [_doubting_silence(verdict, probability(before[verdict.row])) for verdict in lessons.verdicts]
+    trial = Trial(lessons, old, before)
+    # The boldest that has no fault.
+    for fit in reversed(_worthwhile_fits(lessons, readings, trial)):
+        level = _alike(before[trial.rows], fit.after[trial.rows])
+        if not (found := trial.of(level.slope * fit.after + level.shift)).fault:
+            weights, shift = learn(lessons, readings, fit.rules)
+            last_layers.move(checkpoint.model, fit.share * weights, fit.share * shift)
+            checkpoint.model.relevel(level)
             break
-        rules, after = replace(rules, penalty=penalty), freer
-    old, new = probability(before[rows]), probability(after[rows])
-    last_layers.move(checkpoint.model, *learn(lessons, readings, rules))
-    checkpoint.model.relevel(_gentle_level(new, truths))
+    return found
 
-    groups, folds = np.take(lessons.keys, rows), np.take(lessons.folds, rows)
-    old_error, levelled = (old - truths) ** 2, _levelled_errors(fit_level, old, truths, folds)
-    taught = _levelled_errors(_gentle_level, new, truths, folds)
-    return FromLogs(
-        comparison.correlation("your logs: Spearman with dissatisfaction", groups, truths, old, new),
-        comparison.mean("your logs: squared error", groups, old_error, taught),
-        _ordered("your logs: an accepted reply over one from elsewhere", lessons, lessons.kept["own"], before, after),
-        comparison.mean("your logs: squared error, by calibrating alone", groups, old_error, levelled),
-        old,
-        truths,
-    )
+
+def _doubting_silence(verdict: Verdict, old_risk: float) -> Verdict:
+    """Users who get nonsense mostly talk past it, so silence counts for less the surer the old scorer is of a fault."""
+    if verdict.scale != "silver":
+        return verdict
+    return verdict._replace(weight=verdict.risk + (1 - verdict.risk) * min(1, 2 * (1 - old_risk)))
+
+
+def _worthwhile_fits(lessons: Lessons, readings: Readings, trial: Trial) -> list[_Fit]:
+    unchanged, fits = readings.log_odds.double().numpy(), list[_Fit]()
+    for penalty, shares in _STEPS:
+        rules = replace(_OF_LOGS, penalty=penalty)
+        change = cross_fitted(lessons, readings, rules) - unchanged
+        for share in shares:
+            after = unchanged + share * change
+            if fits and trial.correlation(after) < trial.correlation(fits[-1].after) + _WORTHWHILE:
+                return fits
+            fits.append(_Fit(rules, share, after))
+    return fits
+
+
+def _alike(before: Floats, after: Floats) -> Level:
+    """Gives new log-odds the mean of the old, and no wider a spread.
+
+    The SDK adds the risk of a repeat to the graph's own. In a graph that was lowered to the logs' level, a repeat
+    would outweigh every other fault. So that level belongs in the manifest, from which the SDK applies it last.
+    """
+    slope = max(FLATTEST, before.std() / after.std()) if after.std() > before.std() else 1
+    return Level(float(slope), float(before.mean() - slope * after.mean()))
 
 
 def teach_cases(checkpoint: Checkpoint, cases: Sequence[Case]) -> OldAndNew:
@@ -112,7 +125,9 @@ def teach_cases(checkpoint: Checkpoint, cases: Sequence[Case]) -> OldAndNew:
     readings = _read(checkpoint, lessons)
     after = cross_fitted(lessons, readings, _OF_CASES)
     last_layers.move(checkpoint.model, *learn(lessons, readings, _OF_CASES))
-    return _ordered("your cases: good reply over bad", lessons, lessons.taught, readings.log_odds.numpy(), after)
+    return ordered(
+        "your cases: good reply over bad", lessons, lessons.taught, readings.log_odds.double().numpy(), after
+    )
 
 
 def _read(checkpoint: Checkpoint, lessons: Lessons) -> Readings:
@@ -124,23 +139,3 @@ def _read(checkpoint: Checkpoint, lessons: Lessons) -> Readings:
     readings = last_layers.read(checkpoint, lessons.cases)
     _log.info("learning")
     return readings
-
-
-def _gentle_level(risks: NDArray[Any], truths: NDArray[Any]) -> Level:
-    """Logs that are easy to foretell ask for a steep level, which would magnify the export's rounding too."""
-    level = fit_level(risks, truths)
-    return level if level.slope <= 1 else Level(1, level.shift / level.slope)
-
-
-def _levelled_errors(
-    fit: Callable[..., Level], risks: NDArray[Any], truths: NDArray[Any], folds: NDArray[Any]
-) -> NDArray[Any]:
-    """Squared, with each fold's level fitted to the other folds."""
-    levels = [fit(risks[folds != fold], truths[folds != fold]) for fold in range(FOLDS)]
-    return np.asarray(np.square([levels[fold](risk) for risk, fold in zip(risks, folds, strict=True)] - truths))
-
-
-def _ordered(name: str, lessons: Lessons, pairs: Sequence[Pair], old: NDArray[Any], new: NDArray[Any]) -> OldAndNew:
-    better, worse = [pair.better for pair in pairs], [pair.worse for pair in pairs]
-    outcomes = ((1 + np.sign(risks[worse] - risks[better])) / 2 for risks in (old, new))
-    return comparison.mean(name, np.take(lessons.keys, better), *outcomes)
