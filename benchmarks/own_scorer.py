@@ -29,8 +29,11 @@ def shuffled(corpus: str, data: Path) -> list[Dialogue]:
 
 
 def as_log(dialogue: Dialogue, number: int, rated: bool = False) -> dict[str, object]:
-    log = {"id": str(number), "messages": [{"role": turn.role, "content": turn.text} for turn in dialogue.turns]}
-    return {**log, "rating": 1 + 4 * dialogue.rating} if rated and dialogue.rating is not None else {**log}
+    messages = [{"role": turn.role, "content": turn.text} for turn in dialogue.turns]
+    log: dict[str, object] = {"id": str(number), "messages": messages}
+    if rated and dialogue.rating is not None:
+        log["rating"] = 1 + 4 * dialogue.rating
+    return log
 
 
 def with_ratings(

@@ -71,7 +71,8 @@ def teach_logs(checkpoint: Checkpoint, lessons: Lessons, old: Bundle, start: Che
     """Changes `checkpoint`, which is `old` without its level. `start` is a copy from before any training."""
     readings = _read(checkpoint, lessons)
     before = (last_layers.read(start, lessons.cases) if start else readings).log_odds.double().numpy()
-    lessons.verdicts = [_doubting_silence(verdict, probability(before[verdict.row])) for verdict in lessons.verdicts]
+    old_risks = probability(before)
+    lessons.verdicts = [_doubting_silence(verdict, old_risks[verdict.row]) for verdict in lessons.verdicts]
     trial = Trial(lessons, old, before)
     # The boldest that has no fault.
     for fit in reversed(_worthwhile_fits(lessons, readings, trial)):

@@ -85,7 +85,7 @@ class Trial:
 
     def _risks(self, log_odds: Floats) -> Floats:
         """Before any level."""
-        return self._repeats + (1 - self._repeats) * probability(log_odds)
+        return np.asarray(self._repeats + (1 - self._repeats) * probability(log_odds))
 
     def _errors(self, risks: Floats) -> Floats:
         """Squared, with each fold's level fitted to the other folds."""
