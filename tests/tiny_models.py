@@ -27,18 +27,20 @@ def cases(count):
         }
 
 
-def save_backbone(kind, folder):
+def save_backbone(kind, folder, layers=2):
     transformers.set_seed(0)
     texts = [json.dumps(case) for case in cases(50)]
-    if kind == "bert":
+    if kind in ("bert", "modernbert"):
         words = sorted({word for text in texts for word in "".join(c if c.isalpha() else " " for c in text).split()})
         folder.mkdir()
         (folder / "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ",", *words]))
         tokenizer = transformers.BertTokenizerFast.from_pretrained(folder)
-        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
-        model = transformers.BertModel(
-            transformers.BertConfig(vocab_size=len(tokenizer), initializer_range=0.15, **sizes)
-        )
+        sizes = {"hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 4, "intermediate_size": 64}
+        if kind == "modernbert":
+            sizes |= {"local_attention": 8, "pad_token_id": 0, "cls_token_id": 2, "sep_token_id": 3}
+            sizes |= {"bos_token_id": 2, "eos_token_id": 3}
+        config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=0.15, **sizes)
+        model = transformers.AutoModel.from_config(config)
     else:
         pieces = tokenizers.ByteLevelBPETokenizer()
         pieces.train_from_iterator(texts, 400, special_tokens=["<|endoftext|>"], show_progress=False)

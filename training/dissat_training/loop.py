@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import distributed, nn
 from transformers import Trainer, TrainingArguments
 
 _WARM_UP = 0.04
@@ -42,6 +42,16 @@ def fit(learner: nn.Module, backbone: nn.Module, batches: Any, schedule: Schedul
     with redirect_stdout(sys.stderr):  # The Trainer prints its progress.
         trainer.train(resume_from_checkpoint=last_saved(state))
     return bool(trainer.is_world_process_zero())
+
+
+def place_among_processes() -> tuple[int, int]:
+    """This process's number under torchrun, and how many there are."""
+    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+def wait_for_all() -> None:
+    if distributed.is_initialized():
+        distributed.barrier()
 
 
 def last_saved(state: Path) -> str | None:

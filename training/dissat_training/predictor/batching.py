@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dissat.engine.packing import Ids, Packer, chunks, pack
 from dissat.scoring.problems import PROBLEMS
-from dissat_training.predictor.examples import Example, ExampleGroup
+from dissat_training.predictor.examples import PLAIN_SCALE, Example, ExampleGroup
 from dissat_training.predictor.in_context import Risks, in_context, is_compared, rehearsed, widened
 from dissat_training.predictor.spoiling import spoiled
 
@@ -20,6 +20,9 @@ from dissat_training.predictor.spoiling import spoiled
 _BLOCK_SLOTS = 640
 # The weight of a reply that is read alone, beside one that is read in its context.
 _APART_TRUST = 0.45
+
+# For each example, the column of each of its replies.
+Columns = Sequence[Mapping[str, int]]
 
 
 class Collator:
@@ -50,7 +53,7 @@ class Collator:
         if not self._packer.layout.attends:
             inputs, columns = self.inputs(examples)
             closed = len(examples) if self._packer.layout.causal else 0
-            return {"inputs": inputs, "targets": self._targets(examples, columns, closed)}
+            return {"inputs": inputs, "targets": _targets(examples, columns, self._scales, closed)}
         examples = [widened(example, examples, rng) for example in examples]
         compared = [example for example in examples if is_compared(example)] or examples[:1]
         if self._start:
@@ -63,10 +66,8 @@ class Collator:
         inputs, found = in_context(self._packer, compared, apart)
         columns = [{text: i for (text, finished), i in row.items() if finished} for row in found]
         width = len(inputs["given"]["lengths"]) + len(inputs["alone"])
-        targets = self._targets([*compared, *apart], columns, len(compared), width)
-        targets["other"][:, : len(inputs["given"]["lengths"])] = False
-        for row, example in enumerate(compared):
-            targets["other"][row, [columns[row][text] for text in example.foreign]] = True
+        targets = targets_in_context(compared, columns, self._scales, width, apart)
+        targets["other"][len(compared) :, : len(inputs["given"]["lengths"])] = False
         openings = [
             (row, found[row][r.text, False], self._scales[r.scale], r.risk, r.weight)
             for row, example in enumerate(compared)
@@ -74,29 +75,47 @@ class Collator:
         ]
         return {"inputs": inputs, "targets": targets | {"rated": torch.cat([targets["rated"], _table(openings, 5)])}}
 
-    def _targets(
-        self, examples: Sequence[Example], columns: Sequence[Mapping[str, int]], closed: int, width: int = 0
-    ) -> dict[str, Tensor]:
-        """The first `closed` rows score their own replies only. The others score all, as free negatives."""
-        shape = (len(examples), width or 1 + max(max(row.values()) for row in columns))
-        bad, other = torch.zeros(shape, dtype=torch.bool), torch.ones(shape, dtype=torch.bool)
-        other[:closed] = False
-        good, rated, marked = [], [], []
-        rows_of = defaultdict(list)
-        for row, example in enumerate(examples):
-            rows_of[tuple(turn.text for turn in example.context)].append(row)
-        for rows in rows_of.values():
-            for row in rows:
-                other[rows, :] &= ~torch.isin(torch.arange(shape[1]), torch.tensor(list(columns[row].values())))
-        for row, (example, column) in enumerate(zip(examples, columns, strict=True)):
-            bad[row, [column[text] for text in example.bad]] = True
-            bad[row, [column[text] for text, _ in example.good]] = False
-            good += [(row, column[text], trust) for text, trust in example.good]
-            rated += [(row, column[r.text], self._scales[r.scale], r.risk, r.weight) for r in example.ratings]
-            marked += [(row, column[text], *targets) for text, targets in example.problems]
-        labels = {"bad": bad, "other": other, "good": _table(good, 3), "rated": _table(rated, 5)}
-        labels["problems"] = _table(marked, 2 + len(PROBLEMS))
-        return labels
+
+def scales_of(groups: Sequence[ExampleGroup], plain: Sequence[str] = (), more: Sequence[str] = ()) -> dict[str, int]:
+    """The number of each scale of ratings, and of `more`. Those in `plain` are taken as they stand, and share 0."""
+    named = {r.scale for group in groups for example in group.examples for r in example.ratings}
+    own = sorted({*named, *more} - {PLAIN_SCALE, *plain})
+    return dict.fromkeys((PLAIN_SCALE, *plain), 0) | {name: i for i, name in enumerate(own, 1)}
+
+
+def targets_in_context(
+    compared: Sequence[Example], columns: Columns, scales: Mapping[str, int], width: int, apart: Sequence[Example] = ()
+) -> dict[str, Tensor]:
+    """Each of `compared` scores only the replies that were read in its context. Those `apart` score all."""
+    targets = _targets([*compared, *apart], columns, scales, len(compared), width)
+    for row, example in enumerate(compared):
+        targets["other"][row, [columns[row][text] for text in example.foreign]] = True
+    return targets
+
+
+def _targets(
+    examples: Sequence[Example], columns: Columns, scales: Mapping[str, int], closed: int, width: int = 0
+) -> dict[str, Tensor]:
+    """The first `closed` rows score their own replies only. The others score all, as free negatives."""
+    shape = (len(examples), width or 1 + max(max(row.values()) for row in columns))
+    bad, other = torch.zeros(shape, dtype=torch.bool), torch.ones(shape, dtype=torch.bool)
+    other[:closed] = False
+    good, rated, marked = [], [], []
+    rows_of = defaultdict(list)
+    for row, example in enumerate(examples):
+        rows_of[tuple(turn.text for turn in example.context)].append(row)
+    for rows in rows_of.values():
+        for row in rows:
+            other[rows, :] &= ~torch.isin(torch.arange(shape[1]), torch.tensor(list(columns[row].values())))
+    for row, (example, column) in enumerate(zip(examples, columns, strict=True)):
+        bad[row, [column[text] for text in example.bad]] = True
+        bad[row, [column[text] for text, _ in example.good]] = False
+        good += [(row, column[text], trust) for text, trust in example.good]
+        rated += [(row, column[r.text], scales[r.scale], r.risk, r.weight) for r in example.ratings]
+        marked += [(row, column[text], *targets) for text, targets in example.problems]
+    labels = {"bad": bad, "other": other, "good": _table(good, 3), "rated": _table(rated, 5)}
+    labels["problems"] = _table(marked, 2 + len(PROBLEMS))
+    return labels
 
 
 def _table(rows: Sequence[Sequence[float]], width: int) -> Tensor:
@@ -133,10 +152,14 @@ def _rows(contexts: Sequence[Sequence[Ids]], replies: Sequence[Sequence[Ids]]) -
     }
 
 
+class Collating(Protocol):
+    def batch(self, examples: Sequence[Example], rng: random.Random) -> dict[str, Any]: ...
+
+
 class Batches(torch.utils.data.Dataset[dict[str, Any]]):
     """Each item is a whole batch and depends only on the seed and its index, so a run resumes exactly."""
 
-    def __init__(self, dealt: Sequence[Sequence[ExampleGroup]], collator: Collator, seed: int) -> None:
+    def __init__(self, dealt: Sequence[Sequence[ExampleGroup]], collator: Collating, seed: int) -> None:
         self._dealt, self._collator, self._seed = dealt, collator, seed
 
     def __len__(self) -> int:

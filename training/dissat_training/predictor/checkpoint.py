@@ -43,14 +43,15 @@ class Checkpoint:
         """Of the weights."""
         return hashlib.sha256(save({name: t.contiguous() for name, t in self.model.state_dict().items()})).hexdigest()
 
-    def logits(self, examples: Sequence[Example]) -> list[dict[str, float]]:
-        """For each example, the uncalibrated risk of each of its replies."""
-        return [{text: found[0] for text, found in row.items()} for row in self.outputs(examples)]
+    def logits(self, examples: Sequence[Example], rough: bool = False) -> list[dict[str, float]]:
+        """For each example, the uncalibrated risk of each of its replies. `rough` allows bfloat16, for speed."""
+        return [{text: found[0] for text, found in row.items()} for row in self.outputs(examples, rough)]
 
     @torch.no_grad()
-    def outputs(self, examples: Sequence[Example]) -> list[dict[str, list[float]]]:
+    def outputs(self, examples: Sequence[Example], rough: bool = False) -> list[dict[str, list[float]]]:
         """The same, each followed by the logits of its problems if the model names them."""
         self.model.cpu().eval()
+        self.model.backbone.train(rough)  # It has no dropout.
         collator = Collator(self.packer)
         results: list[dict[str, list[float]]] = []
         # An encoder reads a turn once per batch, but compares every reply with every context.
@@ -69,9 +70,9 @@ class Checkpoint:
         rows = self.risks([replace(in_case(case), bad=tuple(r.text for r in case.replies)) for case in cases])
         return [[row[reply.text] for reply in case.replies] for case, row in zip(cases, rows, strict=True)]
 
-    def risks(self, examples: Sequence[Example]) -> list[dict[str, float]]:
+    def risks(self, examples: Sequence[Example], rough: bool = False) -> list[dict[str, float]]:
         """The same for each example, by the text of the reply."""
-        rows = self.logits(examples)
+        rows = self.logits(examples, rough)
         return [
             dict(zip(row, self.model.probability(torch.tensor([*row.values()])).tolist(), strict=True)) for row in rows
         ]

@@ -12,6 +12,7 @@ from dissat_training.predictor import faults
 PLAIN_SCALE = "plain"
 MODEL_SCALE = "model-labelled"
 REHEARSAL_SCALE = "rehearsal"
+TUTOR_SCALE = "tutor"
 
 _GROUP_TURNS = 16
 _LEAD_IN_TURNS = 2

@@ -17,7 +17,7 @@ from dissat.engine.packing import Ids, Packer, chunks
 from dissat.scoring.context import read_context
 from dissat.scoring.sentences import sentence_ends
 from dissat_training.predictor.altering import altered
-from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, Example, Rating
+from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, TUTOR_SCALE, Example, Rating
 from dissat_training.predictor.grounding import InContext
 from dissat_training.predictor.spoiling import TRUSTED
 
@@ -80,7 +80,10 @@ def rehearsed(examples: Sequence[Example], start: Risks) -> list[Example]:
     risks = iter(start([example for example in examples if example.rehearsal]))
 
     def rated(example: Example) -> Example:
-        ratings = (Rating(text, risk, example.rehearsal, REHEARSAL_SCALE) for text, risk in next(risks).items())
+        # The tutor's labels hold the starting model's verdict already.
+        taught = {rating.text for rating in example.ratings if rating.scale == TUTOR_SCALE}
+        own = ((text, risk) for text, risk in next(risks).items() if text not in taught)
+        ratings = (Rating(text, risk, example.rehearsal, REHEARSAL_SCALE) for text, risk in own)
         return replace(example, ratings=(*example.ratings, *ratings))
 
     return [rated(example) if example.rehearsal else example for example in examples]

@@ -101,10 +101,9 @@ def fingerprints(recipe: Recipe, data: Path, with_earlier: bool = True) -> dict[
         files = (path for path in Path(recipe.backbone).iterdir() if path.is_file() and not is_system_file(path))
         paths["the backbone's folder"] = sorted(files)
     found: dict[str, Any] = {name: fingerprint(map(checksum, files)) for name, files in paths.items()}
-    if with_earlier and (earlier := recipe.earlier):
-        name = recipe.start or recipe.teacher
+    for name in filter(None, (with_earlier and recipe.earlier, recipe.tutor)):
         found[name] = tomllib.loads((recipe.folder / name).read_text(encoding="utf-8-sig"))
-        found |= {f"{part}, in {name},": value for part, value in fingerprints(earlier, data).items()}
+        found |= {f"{part}, in {name},": value for part, value in fingerprints(recipe.beside(name), data).items()}
     return found
 
 

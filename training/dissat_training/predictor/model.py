@@ -96,6 +96,16 @@ class Predictor(nn.Module):
         fit, risk = self.head(vectors[contexts], present, vectors[replies])
         return fit, risk
 
+    def states_in_context(self, blocks: Sequence[Tensor], own: InContext) -> list[Tensor]:
+        """The states before the first layer and after each: of the passages' tokens, and then of the replies'."""
+        assert self.grounding
+        rows = BlockAttention(blocks)
+        ids, positions = torch.cat([rows.token_ids, own.token_ids]), torch.cat([rows.positions, own.positions])
+        added = functional.pad(own.marks @ self.grounding.marks, (0, 0, len(rows.token_ids), 0))
+        with mixed_precision(self.backbone):
+            attention = ReplyAttention(rows, own, self.grounding.bias)
+            return Unpadded(self.backbone, attention).states(ids, positions, added)
+
     def _in_context(
         self, blocks: Sequence[Tensor], turns: int, contexts: Tensor, alone: Tensor, given: Mapping[str, Any]
     ) -> Sequence[Tensor]:
@@ -104,16 +114,12 @@ class Predictor(nn.Module):
         The first `turns` rows of `blocks` are turns. The others are prompts and results, which the heads do not read.
         """
         assert self.critic and self.grounding
-        rows, own = BlockAttention(blocks), InContext(**given)
-        ids, positions = torch.cat([rows.token_ids, own.token_ids]), torch.cat([rows.positions, own.positions])
-        added = functional.pad(own.marks @ self.grounding.marks, (0, 0, len(rows.token_ids), 0))
-        with mixed_precision(self.backbone):
-            attention = ReplyAttention(rows, own, self.grounding.bias)
-            states = Unpadded(self.backbone, attention).states(ids, positions, added)
+        own = InContext(**given)
+        states = self.states_in_context(blocks, own)
         lengths = torch.cat([(block >= 0).sum(1) for block in blocks])[:turns]
         first, count = int(lengths.sum()), len(own.lengths)
         top, middle = (
-            torch.cat([states[layer][:first], states[layer][len(rows.token_ids) :]]).float()
+            torch.cat([states[layer][:first], states[layer][-len(own.token_ids) :]]).float()
             for layer in (-1, form_layer(self.backbone.config))
         )
         members = members_of(torch.cat([lengths, own.lengths]))

@@ -2,13 +2,14 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dissat.engine.packing import Layout
 from dissat.errors import InputError, NotFoundError, located
 from dissat_training.corpora.catalogue import look_up
+from dissat_training.loop import Schedule
 
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"
 
@@ -30,6 +31,8 @@ class Source:
     good_weight: float = 1.0
     # The weight of the starting model's own risks, by which a model that grows keeps what it knew.
     rehearsal: float = 0.0
+    # The share of its examples that the tutor labels.
+    tutored: float = 0.0
     # For corpora of cases: keep only replies of these kinds.
     kinds: list[str] = field(default_factory=list)
 
@@ -74,6 +77,8 @@ class Recipe:
     teacher: str = ""
     heads: int = 8
     feed_forward: int = 768
+    # Of a teacher that attends, these layers are kept whole instead, counted from 0.
+    layers: list[int] = field(default_factory=list)
     distilling_steps: int = 0
     # The final weights are moved back this far towards those that training began with, against overfitting.
     kept_start: float = 0.0
@@ -83,6 +88,8 @@ class Recipe:
     start: str = ""
     # Replies attend to the turns, the system prompt and the tools' results. It brings the critic too.
     attends: bool = False
+    # The recipe of a large model to train first. It labels the sources that are "tutored".
+    tutor: str = ""
     limits: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -98,6 +105,10 @@ class Recipe:
             raise InputError(f'calibrate_on names "{unknown[0]}", which is not a source')
         if not self.attends and any(source.rehearsal for source in self.sources):
             raise InputError('"rehearsal" is for a recipe that attends')
+        if self.tutor and not (self.attends and any(source.tutored for source in self.sources)):
+            raise InputError('"tutor" is for a recipe that attends, and has a source that is "tutored"')
+        if self.layers and not self.teacher:
+            raise InputError('"layers" is for a recipe with a teacher')
         if self.start and self.teacher:
             raise InputError('a recipe has either "start" or "teacher"')
         try:
@@ -106,21 +117,33 @@ class Recipe:
             raise InputError(f"[limits]: {error}") from None
 
     @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.learning_rate, self.head_learning_rate, self.seed, self.steps, self.save_every)
+
+    @property
     def calibrators(self) -> list[str]:
         names = self.calibrate_on
         return [names] if names and isinstance(names, str) else [*names]
 
     @property
-    def earlier(self) -> "Recipe | None":
-        """The recipe that is trained before this one."""
-        name = self.start or self.teacher
-        return read_recipe(self.folder / name) if name else None
+    def earlier(self) -> str:
+        """The name of the recipe whose model this one goes on from."""
+        return self.start or self.teacher
+
+    def beside(self, name: str) -> "Recipe":
+        return read_recipe(self.folder / name)
+
+    def stage(self, name: str) -> "Recipe":
+        """A recipe that this one names, under this one's seed and any limit on its steps."""
+        named = self.beside(name)
+        return replace(named, seed=self.seed, steps=self.steps or named.steps)
 
     @property
     def corpora(self) -> list[str]:
-        """Those of the earlier recipes too."""
+        """Those of the earlier recipes and the tutor's too."""
         own = [source.corpus for source in self.sources if source.corpus] + self.exclude
-        return own + (earlier.corpora if (earlier := self.earlier) else [])
+        named = filter(None, (self.start, self.teacher, self.tutor))
+        return own + [corpus for name in named for corpus in self.beside(name).corpora]
 
 
 _Settings = TypeVar("_Settings", Source, Recipe)

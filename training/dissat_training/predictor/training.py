@@ -2,12 +2,14 @@
 
 import copy
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from transformers import set_seed
 
 from dissat.errors import InputError
@@ -15,19 +17,23 @@ from dissat_training.backbones.pretrained import check_positions, freeze
 from dissat_training.checkpoints import is_finished
 from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit
-from dissat_training.loop import Schedule, fit
+from dissat_training.loop import Schedule, fit, place_among_processes, wait_for_all
 from dissat_training.predictor import held_out
-from dissat_training.predictor.batching import Batches, Collator
+from dissat_training.predictor.batching import Batches, Collator, scales_of
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
-from dissat_training.predictor.distilling import distilled
-from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, ExampleGroup
+from dissat_training.predictor.distilling import narrowed, thinned
+from dissat_training.predictor.examples import REHEARSAL_SCALE, ExampleGroup
 from dissat_training.predictor.losses import Objective
 from dissat_training.predictor.mixture import fingerprints, into_batches, mix
 from dissat_training.predictor.model import Predictor
 from dissat_training.predictor.next_turns import with_silver
 from dissat_training.predictor.recipe import Recipe, Source
+from dissat_training.predictor.tutor.lessons import tutored
+from dissat_training.predictor.tutor.model import TUTOR, Tutor, load_tutor
+from dissat_training.predictor.tutor.training import train_tutor
 
 _log = logging.getLogger(__name__)
+_TEACHER = "state of the teacher"
 
 
 class _Learner(nn.Module):
@@ -49,13 +55,14 @@ def learn(
     rehearsed: Checkpoint | None = None,
 ) -> bool:
     """True in the first process under torchrun. Ratings on the scales in `plain` are taken as they stand."""
-    named = {r.scale for group in groups for example in group.examples for r in example.ratings}
-    named |= {REHEARSAL_SCALE} if rehearsed else set()
-    own = sorted(named - {PLAIN_SCALE, *plain})
-    scales = dict.fromkeys((PLAIN_SCALE, *plain), 0) | {name: i for i, name in enumerate(own, 1)}
+    scales = scales_of(groups, plain, [REHEARSAL_SCALE] if rehearsed else [])
     dealt = into_batches(groups, batch_words, checkpoint.model.layout)
-    batches = Batches(dealt, Collator(checkpoint.packer, scales, rehearsed.risks if rehearsed else None), schedule.seed)
-    return fit(_Learner(checkpoint.model, 1 + len(own)), checkpoint.model.backbone, batches, schedule, out)
+    batches = Batches(
+        dealt,
+        Collator(checkpoint.packer, scales, partial(rehearsed.risks, rough=True) if rehearsed else None),
+        schedule.seed,
+    )
+    return fit(_Learner(checkpoint.model, 1 + max(scales.values())), checkpoint.model.backbone, batches, schedule, out)
 
 
 def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | None = None) -> Checkpoint:
@@ -77,21 +84,32 @@ def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | N
     checkpoint = checkpoint or from_backbone(recipe.backbone, recipe.limits)
     if recipe.explain and not checkpoint.model.layout.causal and not checkpoint.model.critic:
         checkpoint.model.add_critic()
-    rehearsed = copy.deepcopy(checkpoint) if any(source.rehearsal for source in recipe.sources) else None
+    rehearsed = None
+    if any(source.rehearsal for source in recipe.sources):
+        rehearsed = load_checkpoint(out / _TEACHER) if recipe.teacher and not begun else copy.deepcopy(checkpoint)
+    sources = recipe.sources
+    if recipe.tutor:
+        own, folder = recipe.stage(recipe.tutor), out / "state of the tutor"
+        shares = {source.name: source.tutored for source in sources if source.tutored}
+        judges = _tutor(own, data, folder), rehearsed or checkpoint
+        if recipe.steps:  # The tutor is slow, so it labels no more than the run will read.
+            dealt = into_batches(mixture.train, recipe.batch_words, checkpoint.model.layout)
+            mixture.train = mixture.train[: math.ceil(len(mixture.train) * recipe.steps / len(dealt))]
+        mixture.train = tutored(mixture.train, mixture.held_out, shares, judges, folder / "scores")
+        sources, checkpoint.provenance["tutor"] = [*own.sources, *sources], judges[0].base_model
     if recipe.attends:
         _grow(checkpoint.model, recipe.limits)
     freeze(checkpoint.model.backbone, recipe.frozen_layers)
-    schedule = Schedule(recipe.learning_rate, recipe.head_learning_rate, recipe.seed, recipe.steps, recipe.save_every)
     start = {name: tensor.clone() for name, tensor in checkpoint.model.state_dict().items() if recipe.kept_start}
     # One calibration can suit several sources only if the model itself has learned their levels.
     plain = recipe.calibrators if len(recipe.calibrators) > 1 else []
-    if learn(checkpoint, mixture.train, recipe.batch_words, schedule, out, plain, rehearsed):
+    if learn(checkpoint, mixture.train, recipe.batch_words, recipe.schedule, out, plain, rehearsed):
         _move_back(checkpoint.model, start, recipe.kept_start)
         _log.info("measuring on the held-out conversations")
         if recipe.calibrate_on:
             held_out.calibrate(checkpoint, {name: mixture.held_out[name] for name in recipe.calibrators})
         checkpoint.sample = held_out.sample(mixture.held_out)
-        credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, recipe.sources)]
+        credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, sources)]
         checkpoint.provenance |= {
             "training_data": list({line["name"]: line for line in credits}.values()),
             "calibrated_on": recipe.calibrate_on or None,
@@ -120,10 +138,8 @@ def _grow(model: Predictor, limits: Mapping[str, int]) -> None:
 def _earlier(recipe: Recipe, data: Path, out: Path) -> Checkpoint:
     """The model of the recipe's teacher or start."""
     if not is_finished(out, "predictor"):
-        earlier = recipe.earlier
-        assert earlier
-        train_predictor(replace(earlier, seed=recipe.seed, steps=recipe.steps or earlier.steps), data, out)
-        _wait_for_all()
+        train_predictor(recipe.stage(recipe.earlier), data, out)
+        wait_for_all()
     checkpoint = load_checkpoint(out)
     checkpoint.provenance.pop("held_out", None)
     return checkpoint
@@ -133,25 +149,32 @@ def _student(recipe: Recipe, groups: Sequence[ExampleGroup], data: Path, out: Pa
     """The teacher, trained and cut down. Each stage is kept in `out`."""
     small = out / "state of the student"
     if not is_finished(small, "predictor"):
-        checkpoint = _earlier(recipe, data, out / "state of the teacher")
-        if checkpoint.model.layout.causal or checkpoint.model.layout.attends:
-            raise InputError("a teacher needs an encoder as its backbone, such as MiniLM, and does not attend yet")
-        texts = {text for group in groups for example in group.examples for text in example.replies}
-        turns, size = (
-            {tokens.ids for tokens in map(checkpoint.packer.reply, texts)},
-            (recipe.heads, recipe.feed_forward),
-        )
-        steps = recipe.steps or recipe.distilling_steps
-        checkpoint.model.backbone = distilled(checkpoint.model.backbone, list(turns), size, recipe.seed, steps, out)
-        if not distributed.is_initialized() or distributed.get_rank() == 0:
+        checkpoint = _earlier(recipe, data, out / _TEACHER)
+        model, steps = checkpoint.model, recipe.steps or recipe.distilling_steps
+        if model.layout.causal:
+            raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
+        if model.layout.attends != bool(recipe.layers):
+            raise InputError('a teacher that attends is cut down by "layers", and no other teacher is')
+        if recipe.layers:
+            dealt = into_batches(groups, recipe.batch_words, model.layout)
+            batches = Batches(dealt[::-1], Collator(checkpoint.packer, scales_of(groups)), recipe.seed)
+            checkpoint.model = thinned(model, recipe.layers, batches, recipe.seed, steps, out)
+        else:
+            texts = {text for group in groups for example in group.examples for text in example.replies}
+            turns = list({tokens.ids for tokens in map(checkpoint.packer.reply, texts)})
+            size = recipe.heads, recipe.feed_forward
+            model.backbone = narrowed(model.backbone, turns, size, recipe.seed, steps, out)
+        if place_among_processes()[0] == 0:
             checkpoint.save(small)
-        _wait_for_all()
+        wait_for_all()
     return load_checkpoint(small)
 
 
-def _wait_for_all() -> None:
-    if distributed.is_initialized():
-        distributed.barrier()
+def _tutor(recipe: Recipe, data: Path, out: Path) -> Tutor:
+    if not is_finished(out, TUTOR):
+        train_tutor(recipe, mix(recipe, data).train, out)
+        wait_for_all()
+    return load_tutor(out)
 
 
 def _credit(source: Source) -> dict[str, str]:
