@@ -16,7 +16,7 @@ import torch
 from dissat.engine.packing import Ids, Packer, chunks
 from dissat.scoring.context import read_context
 from dissat.scoring.sentences import sentence_ends
-from dissat_training.predictor.altering import altered
+from dissat_training.predictor.altering import altered, renamed
 from dissat_training.predictor.examples import PLAIN_SCALE, REHEARSAL_SCALE, TUTOR_SCALE, Example, Rating
 from dissat_training.predictor.grounding import InContext
 from dissat_training.predictor.spoiling import TRUSTED
@@ -44,6 +44,7 @@ def is_compared(example: Example) -> bool:
 
 def widened(example: Example, others: Sequence[Example], rng: random.Random) -> Example:
     """With a reply to another conversation, and with the openings of replies, as a stream brings them."""
+    example = renamed(example, rng)
     real = next((text for text, trust in example.good if trust >= TRUSTED), None)
     if real is None:
         return example
