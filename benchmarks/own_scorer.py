@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("corpus", choices=("uss", "ji2022:fail"))
     parser.add_argument("--conversations", type=int, default=0, help="how many to train on (default: nine tenths)")
     parser.add_argument("--ratings", action="store_true", help="leave the conversations' ratings in the logs")
+    parser.add_argument("--steps", default="0", help="of training every layer first")
     parser.add_argument("--data", type=Path, default=Path("corpora"))
     parser.add_argument("--out", type=Path, required=True, help="the new scorer's folder; one that exists is measured")
     args = parser.parse_args()
@@ -96,7 +97,8 @@ def main() -> None:
         path.write_text(
             "".join(json.dumps(as_log(dialogues[n], n, args.ratings)) + "\n" for n in kept), encoding="utf-8"
         )
-        subprocess.run([sys.executable, "-m", "dissat", "train", "predictor", path, "--out", args.out], check=True)
+        command = ["dissat", "train", "predictor", path, "--out", args.out, "--steps", args.steps]
+        subprocess.run([sys.executable, "-m", *command], check=True)
     judges = [as_judge(DissatScorer(model)) for model in (None, args.out)]
     rated = [(found, dialogues[numbers[found.turns]]) for found in test]
     table = side_by_side([*on_held_out(rated, judges), *elsewhere(args.corpus, args.data, judges)])

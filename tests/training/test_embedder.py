@@ -90,8 +90,10 @@ def test_k_is_the_one_that_scikit_learn_finds_best():
     marks = vectors[:, 0] + np.random.default_rng(1).normal(0, 0.4, 200) > 0.4
     nearest = NearestNeighbors(metric="cosine").fit(vectors).kneighbors(n_neighbors=64)[1][:120]
     areas = [average_precision_score(marks[:120], marks[nearest[:, :k]].mean(1)) for k in range(1, 65)]
-    found = choose_k([Entry("x", ("stop",) * int(mark)) for mark in marks], vectors, range(120))
-    assert found["stop"] == (1 + np.argmax(areas), pytest.approx(max(areas)))
+    entries, best = [Entry("x", ("stop",) * int(mark)) for mark in marks], 1 + np.argmax(areas)
+    assert choose_k(entries, vectors, range(120), 1)["stop"] == (best, pytest.approx(max(areas)))
+    above = choose_k(entries, vectors, range(120), best + 1)["stop"]
+    assert above == (best + 1 + np.argmax(areas[best:]), pytest.approx(max(areas[best:])))
     assert average_precision([0, 0], [0.1, 0.2]) == 0
 
 

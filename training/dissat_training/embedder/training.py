@@ -23,7 +23,7 @@ from dissat_training.corpora.catalogue import credit, load
 from dissat_training.corpora.records import Dialogue, fingerprint, letters
 from dissat_training.embedder import material, migration
 from dissat_training.embedder.batches import ContrastiveBatches
-from dissat_training.embedder.choosing_k import choose_k
+from dissat_training.embedder.choosing_k import FEWEST_K, choose_k
 from dissat_training.embedder.contrastive import ContrastiveLearner, start_heads
 from dissat_training.embedder.language_model import LanguageLearner, language_batches
 from dissat_training.embedder.model import EmbedderCheckpoint, Encoder
@@ -101,7 +101,7 @@ def train_embedder(
     if fit(learner, start.backbone, batches, schedule, out, migration.PART if migrated else ""):
         _log.info("choosing k on %d utterances that were not trained on", len(asked))
         vectors = checkpoint.centre() if paper else checkpoint.place([SaidInContext(e.text, e.before) for e in entries])
-        chosen = choose_k(entries, vectors, asked)
+        chosen = choose_k(entries, vectors, asked, 1 if paper else FEWEST_K)
         checkpoint.provenance = {
             "base_model": start.name,
             "recipe": settings.recipe,
