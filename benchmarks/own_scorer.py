@@ -97,7 +97,7 @@ def main() -> None:
         path.write_text(
             "".join(json.dumps(as_log(dialogues[n], n, args.ratings)) + "\n" for n in kept), encoding="utf-8"
         )
-        command = ["dissat", "train", "predictor", path, "--out", args.out, "--steps", args.steps]
+        command = ["dissat", "train", "predictor", str(path), "--out", str(args.out), "--steps", args.steps]
         subprocess.run([sys.executable, "-m", *command], check=True)
     judges = [as_judge(DissatScorer(model)) for model in (None, args.out)]
     rated = [(found, dialogues[numbers[found.turns]]) for found in test]

@@ -57,7 +57,8 @@ class _Narrow(nn.Module):
         self.student, self._teacher = student, (teacher,)
 
     def forward(self, blocks: Sequence[Tensor]) -> dict[str, Tensor]:
-        teacher, losses = self._teacher[0].to(self.student.device), []
+        teacher = self._teacher[0].to(self.student.device)
+        losses: list[Tensor] = []
         for block in blocks:
             rows, members = BlockAttention([block]), members_of((block >= 0).sum(1))
             with torch.no_grad():

@@ -101,7 +101,7 @@ def fingerprints(recipe: Recipe, data: Path, with_earlier: bool = True) -> dict[
         files = (path for path in Path(recipe.backbone).iterdir() if path.is_file() and not is_system_file(path))
         paths["the backbone's folder"] = sorted(files)
     found: dict[str, Any] = {name: fingerprint(map(checksum, files)) for name, files in paths.items()}
-    for name in filter(None, (with_earlier and recipe.earlier, recipe.tutor)):
+    for name in filter(None, (recipe.earlier if with_earlier else "", recipe.tutor)):
         found[name] = tomllib.loads((recipe.folder / name).read_text(encoding="utf-8-sig"))
         found |= {f"{part}, in {name},": value for part, value in fingerprints(recipe.beside(name), data).items()}
     return found

@@ -62,7 +62,7 @@ class Trees:
     def _context(self, example: Example) -> _Path:
         turns, uses = example.context, [use for use in example.tools if use.result is not None][-_MOST_RESULTS:]
         start = max(0, -(-(len(turns) - _MOST_TURNS) // _STRIDE) * _STRIDE)
-        timed = [(i + 0.5, turn.role, turn.text) for i, turn in enumerate(turns) if i >= start]
+        timed: list[tuple[float, str, str]] = [(i + 0.5, t.role, t.text) for i, t in enumerate(turns) if i >= start]
         timed += [(use.after, "tool", f"{use.name} {use.arguments} => {use.result}") for use in uses]
         passages = [self._passage(kind, text) for _, kind, text in sorted(timed, key=lambda item: item[0])]
         prompt = [self._passage("system", example.system)] if example.system else []
