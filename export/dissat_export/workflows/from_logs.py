@@ -172,4 +172,6 @@ def _claim(work: Path, plan: Plan, old: Bundle, train: Sequence[silver.Judged]) 
     if stored and _TEXT not in stored:
         _log.warning("%s was begun by 0.1.0, so its logs cannot be checked; taking them to be the same", work)
     read = {_TEXT: fingerprint(c.key for c in train), _VOTES: fingerprint(f"{c.rating} {c.given}" for c in train)}
-    claim_folder(work, plan, read | {"model": checksum(old.folder / MANIFEST)}, _UNREAD)
+    # Since votes have been recorded, the shipped scorer has had new graphs for the same weights.
+    outdated = ["model"] if _TEXT in stored and _VOTES not in stored and not plan.model else []
+    claim_folder(work, plan, read | {"model": checksum(old.folder / MANIFEST)}, _UNREAD, outdated)
