@@ -13,6 +13,7 @@ import numpy as np
 
 from dissat import DissatLabeller, DissatScorer, Logs
 from dissat.cli.table import print_table
+from dissat.conversation import Turn
 from dissat_training.corpora.catalogue import load
 from dissat_training.corpora.records import Case, Dialogue, Judge, RatedReply, is_held_out
 from dissat_training.evaluation.judges import as_judge
@@ -82,7 +83,7 @@ def main() -> None:
     parser.add_argument("corpus", choices=("uss", "ji2022:fail"))
     parser.add_argument("--conversations", type=int, default=0, help="how many to train on (default: nine tenths)")
     parser.add_argument("--ratings", action="store_true", help="leave the conversations' ratings in the logs")
-    parser.add_argument("--steps", default="0", help="of training every layer first")
+    parser.add_argument("--steps", type=int, default=0, help="of training every layer first")
     parser.add_argument("--data", type=Path, default=Path("corpora"))
     parser.add_argument("--out", type=Path, required=True, help="the new scorer's folder; one that exists is measured")
     args = parser.parse_args()
@@ -94,10 +95,11 @@ def main() -> None:
     if not args.out.exists():
         held_out, path = {found.key for found in test}, Path(f"{args.out}.jsonl")
         kept = [numbers[found.turns] for found in judged if found.key not in held_out][-args.conversations :]
-        path.write_text(
-            "".join(json.dumps(as_log(dialogues[n], n, args.ratings)) + "\n" for n in kept), encoding="utf-8"
-        )
-        command = ["dissat", "train", "predictor", str(path), "--out", str(args.out), "--steps", args.steps]
+        # With --steps the command holds out this same tenth. One more reply, which nobody judges, deals anew.
+        closing = (Turn("bot", "Goodbye."),) if args.steps else ()
+        given = (as_log(replace(dialogues[n], turns=(*dialogues[n].turns, *closing)), n, args.ratings) for n in kept)
+        path.write_text("".join(json.dumps(log) + "\n" for log in given), encoding="utf-8")
+        command = ["dissat", "train", "predictor", str(path), "--out", str(args.out), "--steps", str(args.steps)]
         subprocess.run([sys.executable, "-m", *command], check=True)
     judges = [as_judge(DissatScorer(model)) for model in (None, args.out)]
     rated = [(found, dialogues[numbers[found.turns]]) for found in test]

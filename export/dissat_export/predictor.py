@@ -21,7 +21,7 @@ from dissat_export.bundling import write_model
 from dissat_export.checks import Check, require
 from dissat_export.graphs.attention import AttentionMaker, CausalAttention, TurnAttention
 from dissat_export.graphs.context_attention import context_attention
-from dissat_export.graphs.quantize import Activations, dequantize
+from dissat_export.graphs.quantize import Activations, dequantize, quantize
 from dissat_export.graphs.readout import trace_readout
 from dissat_export.limits import NO_LIMITS, Limits
 from dissat_export.verify import verify
@@ -80,6 +80,13 @@ def _attention(layout: Layout, seen: Activations) -> tuple[AttentionMaker, Seque
     if layout.attends:
         return partial(context_attention, seen.score_bounds), _ATTENDING
     return (CausalAttention, _CAUSAL) if layout.causal else (TurnAttention, (*_ENCODER, "contexts"))
+
+
+def round_weights(checkpoint: Checkpoint, cases: Sequence[Case]) -> None:
+    """Give the model the weights that a bundle of it would compute with, for text like `cases`."""
+    model, architecture = checkpoint.model, describe(checkpoint.model.backbone.config)
+    seen = Activations(model, architecture, lambda: checkpoint.score(cases))
+    model.load_state_dict(dequantize(quantize(model.cpu(), architecture, seen), architecture))
 
 
 def stored_tensors(path: Path) -> dict[str, NDArray[Any]]:

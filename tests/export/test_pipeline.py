@@ -16,6 +16,7 @@ from dissat.engine.bundle import SHIPPED, open_bundle
 from dissat.engine.level import Level
 from dissat.feedback.levels import write_levelled
 from dissat_export.predictor import export_predictor, from_bundle
+from dissat_export.workflows import from_logs
 from dissat_training import statistics
 from dissat_training.corpora.cases import own_cases
 from dissat_training.corpora.records import Case, RatedReply
@@ -75,13 +76,18 @@ def run(tiny, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(("kind", "more"), [("bert", []), ("attending", []), ("bert", ["--steps", "150"])])
-def test_what_annoyed_users_is_learned(run, tmp_path, kind, more):
+def test_what_annoyed_users_is_learned(run, tmp_path, monkeypatch, kind, more):
+    taught, teach = [], from_logs.teach_logs
+    monkeypatch.setattr(from_logs, "teach_logs", lambda *given: taught.append(given[0]) or teach(*given))
     status, out, _ = run(write_logs(tmp_path / "log", 400, lambda word, _: word == "later"), *more, kind=kind)
     assert (status, out["result"]) == (0, "learned"), out
     _, _, old, new, _ = out["tables"][0]["rows"][0]
     now, later = now_and_later(tmp_path / "new")
     assert new > old + 0.3 and later > now + 0.2
     assert {path.name for path in tmp_path.iterdir()} == {"log", "new"}
+    # The last layers learned on the very weights that the bundle holds.
+    both = (*taught, from_bundle(open_bundle(tmp_path / "new")))
+    assert torch.allclose(*(one.model.backbone.encoder.layer[-1].output.dense.weight for one in both), atol=1e-6)
 
 
 def test_complaints_at_random_give_the_old_model_at_their_level(run, tiny, tmp_path):

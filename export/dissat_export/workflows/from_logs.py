@@ -20,7 +20,7 @@ from dissat.feedback.levels import write_levelled
 from dissat.logs.entries import LoggedConversation
 from dissat.storage import checksum
 from dissat_export.checks import VerificationError
-from dissat_export.predictor import export_predictor, from_bundle
+from dissat_export.predictor import export_predictor, from_bundle, round_weights
 from dissat_training.claims import claim_folder, claimed_with
 from dissat_training.corpora.records import Case, fingerprint
 from dissat_training.evaluation.general import GENERAL, GENERAL_LOSS_ALLOWED, general_shares
@@ -37,6 +37,7 @@ _log = logging.getLogger(__name__)
 _TEXT, _VOTES = "the conversations' text", "what their users voted"
 # Earlier releases recorded these for every run. Their "logs" depended on the labeller that they shipped.
 _UNREAD = ("paper", "ablations", "backbone", "logs")
+_ROUNDING_CASES = 200
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,11 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
         judged, start = [*parts.validation, *parts.test], _unlevelled(old)
     if not _is_first_process():
         return None
-    found = teach_logs(checkpoint, lessons_of_logs(judged, plan.seed), old, start)
+    lessons = lessons_of_logs(judged, plan.seed)
+    if start:
+        # Rounding undoes much of a short training's small changes, so the last layers learn on what is left of them.
+        round_weights(checkpoint, lessons.cases[:_ROUNDING_CASES])
+    found = teach_logs(checkpoint, lessons, old, start)
     rows = [found.order, *found.by_users, found.error, found.comparing]
     checkpoint.provenance["calibrated_on"] = "own logs"
     fault = found.fault or _publish(checkpoint, found.new_level, "own logs", old, out, rows)
