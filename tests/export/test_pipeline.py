@@ -108,9 +108,13 @@ def with_an_old_repeat(reply):
     return ["i want figs", reply, *["i want figs", "ok"] * 8, "i want figs"]
 
 
-def test_a_repeat_is_weighed_before_the_level_of_the_logs(run, tmp_path):
+def test_a_repeat_is_weighed_before_the_level_of_the_logs(run, tiny, tmp_path):
+    # As with the shipped scorer, the old risks are far above the logs' share of complaints.
+    old = load_checkpoint(tiny.checkpoint("attending"))
+    old.model.relevel(Level(1, -float(torch.tensor(now_and_later(tiny.bundle("attending"))).logit().mean())))
+    export_predictor(old, tmp_path / "old")
     logs = write_logs(tmp_path / "log", 400, lambda word, rng: word == "later" and rng.random() < 0.3)
-    assert run(logs, kind="attending")[1]["result"] == "learned"
+    assert run(logs, "--model", str(tmp_path / "old"), kind="attending")[1]["result"] == "learned"
     # The level stays in its place when that scorer is taught again.
     again = "--model", str(tmp_path / "new"), "--out", str(tmp_path / "again")
     assert run("--cases", write_cases(tmp_path / "cases", 40), *again)[0] == 0

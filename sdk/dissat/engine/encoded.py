@@ -85,7 +85,9 @@ class AttendingGraph:
     def _alone(self, rows: Sequence[Ids]) -> dict[str, NDArray[Any]]:
         """The graph cannot run without a context and a reply, so it gets the least of each: one token."""
         inputs = self._inputs([(0, ids) for ids in rows], [None] * len(rows), 1, [self._empty], self._no_marks)
-        return inputs | {name: inputs[name][:1] for name in ("context_ages", "context_slots", "context_kinds")}
+        # A graph that caches nothing runs one attention over the whole row, whose mask needs every token's kind.
+        cut = ("context_ages", "context_slots", "context_kinds") if self._cached else ("context_ages",)
+        return inputs | {name: inputs[name][:1] for name in cut}
 
     def _inputs(
         self,
