@@ -1,5 +1,7 @@
 """A seeded, resumable run on the transformers `Trainer`."""
 
+import atexit
+import gc
 import math
 import sys
 from collections.abc import Iterable
@@ -52,6 +54,14 @@ def place_among_processes() -> tuple[int, int]:
 def wait_for_all() -> None:
     if distributed.is_initialized():
         distributed.barrier()
+
+
+@atexit.register
+def _leave_the_processes() -> None:
+    """A group whose threads outlive Python aborts this process, and torchrun then ends the one that is still saving."""
+    if distributed.is_available() and distributed.is_initialized():
+        gc.collect()  # A finished Trainer may still hold the group.
+        distributed.destroy_process_group()
 
 
 def last_saved(state: Path) -> str | None:
