@@ -4,12 +4,14 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dissat.engine.packing import Layout
 from dissat.errors import InputError, NotFoundError, located
 from dissat_training.corpora.catalogue import look_up
-from dissat_training.loop import Schedule
+
+if TYPE_CHECKING:
+    from dissat_training.loop import Schedule
 
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"
 
@@ -117,7 +119,9 @@ class Recipe:
             raise InputError(f"[limits]: {error}") from None
 
     @property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> "Schedule":
+        from dissat_training.loop import Schedule  # It needs torch, and reading a recipe does not.
+
         return Schedule(self.learning_rate, self.head_learning_rate, self.seed, self.steps, self.save_every)
 
     @property
