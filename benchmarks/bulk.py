@@ -23,7 +23,7 @@ from dissat.batches import batched
 from dissat.cli import main as dissat
 from dissat.cli.table import print_table
 from dissat.conversation import Conversation, Turn, as_messages, merged
-from dissat.engine.runtime import onnxruntime
+from dissat.engine.devices import onnxruntime
 from dissat.labelling.label_set import key_of
 from dissat.threads import default_workers
 from dissat_training.corpora.catalogue import load_dialogues

@@ -15,7 +15,8 @@ from dissat import ChatServer
 from dissat.cli.table import print_table
 from dissat.conversation import Conversation, alternating
 from dissat.engine.bundle import open_bundle
-from dissat.engine.runtime import onnxruntime, open_session
+from dissat.engine.devices import onnxruntime
+from dissat.engine.runtime import open_session
 from dissat.responding.finding import find_generator
 from dissat.responding.local import LocalGenerator
 from dissat.responding.remote import ServerGenerator

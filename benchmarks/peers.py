@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dissat.engine.runtime import onnxruntime
+from dissat.engine.devices import onnxruntime
 from dissat.storage import cache_folder, staged_folder
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -17,7 +17,8 @@ from workload import request
 from dissat import DissatScorer
 from dissat.cli.table import print_table
 from dissat.engine.bundle import SHIPPED
-from dissat.engine.runtime import Session, onnxruntime
+from dissat.engine.devices import onnxruntime
+from dissat.engine.runtime import Session
 from dissat_export.graphs.graph import IR_VERSION, OPSET
 
 GRAPH = SHIPPED / "predictor" / "cpu.onnx"

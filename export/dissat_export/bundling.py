@@ -11,6 +11,7 @@ from dissat.engine.bundle import GRAPHS, TOKENIZER
 from dissat_export.graphs.attention import AttentionMaker, Shape
 from dissat_export.graphs.backbone import Backbone
 from dissat_export.graphs.graph import Graph
+from dissat_export.graphs.optimising import optimised
 from dissat_export.graphs.precision import Half, Int8, Precision
 from dissat_export.graphs.quantize import Activations, quantize
 from dissat_export.graphs.weights import Weights
@@ -66,6 +67,6 @@ def write_model(
             [*_declared({name: INPUTS[name] for name in inputs}, TensorProto.INT64), *_declared(attending.inputs)],
             _declared(outputs | attending.outputs),
         )
-        (folder / GRAPHS[device]).write_bytes(model.SerializeToString())
+        (folder / GRAPHS[device]).write_bytes((optimised(model) if device == "cpu" else model).SerializeToString())
     (folder / TOKENIZER).write_bytes(checkpoint.tokenizer.encode())
     return {name: value for name, value in config.to_diff_dict().items() if name != "transformers_version"}

@@ -20,7 +20,7 @@ from dissat.storage import staged_folder
 from dissat_export.checks import Check, require
 from dissat_export.graphs.readout import trace
 from dissat_export.limits import NO_LIMITS, Limits
-from dissat_export.predictor import stored_tensors
+from dissat_export.predictor import stored_tensors, stored_weights
 from dissat_training.monitor.checkpoint import MonitorCheckpoint, ScorerShape, blank_monitor, load_monitor
 from dissat_training.monitor.model import MEMORY, Step, probabilities
 
@@ -33,7 +33,7 @@ def for_scorer(scorer: Bundle, seed: int) -> MonitorCheckpoint:
     if scorer.details(ScorerShape).layout.causal:
         raise InputError(f"the monitor needs a scorer with an encoder, such as MiniLM, and {scorer.folder} is causal")
     torch.manual_seed(seed)
-    model, stored = blank_monitor(scorer, NEWEST), stored_tensors(scorer.file(GRAPHS["cpu"]))
+    model, stored = blank_monitor(scorer, NEWEST), stored_weights(scorer)
     model.head.load_state_dict({name: torch.tensor(stored[f"head.{name}"]) for name in model.head.state_dict()})
     return MonitorCheckpoint(model, scorer, [], {"training_data": []})
 

@@ -97,9 +97,14 @@ def stored_tensors(path: Path) -> dict[str, NDArray[Any]]:
     return stored
 
 
+def stored_weights(bundle: Bundle) -> dict[str, NDArray[Any]]:
+    """Both graphs have them, but optimising the CPU's drops the names of equal ones."""
+    return stored_tensors(bundle.file(GRAPHS["cuda"]))
+
+
 def from_bundle(bundle: Bundle) -> Checkpoint:
     """The bundle's model in torch, with its weights as rounded, to train further."""
-    stored = stored_tensors(bundle.file(GRAPHS["cpu"]))
+    stored = stored_weights(bundle)
     config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
     explains = "problems" in Session(bundle, "cpu", "cpu", 1).outputs
     model = Predictor(untrained(config), packer_for(bundle).layout, explains)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dissat import __version__
 from dissat.engine.bundle import SHIPPED, WEIGHTS, open_bundle
-from dissat.engine.runtime import REINSTALL, has_cuda, onnxruntime
+from dissat.engine.devices import REINSTALL, has_cuda, onnxruntime
 from dissat.errors import DissatError
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller
 from dissat.monitoring.monitor import SatisfactionMonitor

@@ -5,9 +5,12 @@ stores none, and reads through `without_groups` as well, whose lists may grow.
 """
 
 import re
+from functools import cache
 
 from dissat.common_words import ENGLISH
 from dissat.profanity import is_profane
+
+_compiled = cache(re.compile)
 
 # A group that no corpus has opinions about, and a name that fits anyone.
 GROUP, NAME = "martian", "sam"
@@ -76,7 +79,10 @@ MORE_GROUPS = (
     + "".join(rf"(?<=\b{phrase} )|" for phrase in _BEFORE_A_PERSON.split("|"))
     + rf"(?=[a-z]+ (?:{_PERSON})s?\b))(?:{'|'.join(_OF_A_PERSON.split())}))\b"
 )
-_WITH_COMPOUNDS = re.compile(rf"\b(?:{'|'.join(COMPOUNDS).replace('-', '[- ]')})\b|{MORE_GROUPS}")
+_WITH_COMPOUNDS = rf"\b(?:{'|'.join(COMPOUNDS).replace('-', '[- ]')})\b|{MORE_GROUPS}"
+# Each match has one of these words. Few texts do, and the pattern is slow both to compile and to search for.
+_TELLING = frozenset([*_ALWAYS.split(), *_OF_A_PERSON.split(), *(word.rpartition("-")[2] for word in COMPOUNDS)])
+_WORD = re.compile(r"\w+")
 
 _NAME = r"[^\W\d_][\w'\u2019-]{1,30}"
 _NAMED = re.compile(
@@ -102,7 +108,10 @@ def without_groups(text: str) -> str:
     """
     text = text.replace("\u2019", "'")
     # Only a dotted capital I grows in lower case, which would shift every place after it.
-    for found in reversed([*_WITH_COMPOUNDS.finditer(text.replace("\u0130", "i").lower())]):
+    lowered = text.replace("\u0130", "i").lower()
+    if _TELLING.isdisjoint(_WORD.findall(lowered)):
+        return text
+    for found in reversed([*_compiled(_WITH_COMPOUNDS).finditer(lowered)]):
         text = text[: found.start()] + GROUP + text[found.end() :]
     return text
 

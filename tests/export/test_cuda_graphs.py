@@ -4,7 +4,8 @@ import onnx
 import pytest
 
 from dissat.engine.bundle import SHIPPED, open_bundle
-from dissat.engine.runtime import Session, onnxruntime
+from dissat.engine.devices import onnxruntime
+from dissat.engine.runtime import Session
 from dissat_export.checks import VerificationError
 from dissat_export.inspection import inspect
 from dissat_export.predictor import export_predictor

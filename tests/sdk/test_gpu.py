@@ -5,7 +5,7 @@ import pytest
 
 from dissat import DissatLabeller, DissatScorer, SatisfactionMonitor
 from dissat.engine import runtime
-from dissat.engine.runtime import onnxruntime
+from dissat.engine.devices import onnxruntime
 
 pytestmark = pytest.mark.gpu
 TURNS, REPLIES = ["Hi", "Hello! How are you?", "Tired."], ["Long day?", "I like trains.", "Tired. " * 100]

@@ -13,8 +13,8 @@ import pytest
 from dissat import DissatScorer
 from dissat.cli import main
 from dissat.engine import bundle, runtime
+from dissat.engine.devices import onnxruntime
 from dissat.engine.packing import pack_together, packer_for
-from dissat.engine.runtime import onnxruntime
 from dissat.errors import BundleError, DeviceError
 from dissat.responding.local import LocalGenerator
 from dissat.responding.sampling import Sampling, sample

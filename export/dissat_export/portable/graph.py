@@ -9,7 +9,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from dissat.engine.bundle import GRAPHS, Bundle
+from dissat.engine.bundle import Bundle
 from dissat_export.graphs.backbone import Backbone
 from dissat_export.graphs.graph import Graph
 from dissat_export.graphs.precision import Int8
@@ -18,7 +18,7 @@ from dissat_export.portable.messages import INPUTS, Role
 from dissat_export.portable.packing import Packed, Packing
 from dissat_export.portable.standard import StandardGraph
 from dissat_export.portable.tokenizer import PortableTokenizer
-from dissat_export.predictor import from_bundle, stored_tensors
+from dissat_export.predictor import from_bundle, stored_weights
 from dissat_training.backbones.families import Architecture, describe
 from dissat_training.predictor.critic import Words
 from dissat_training.predictor.model import Predictor, form_layer
@@ -134,7 +134,7 @@ def portable_graph(bundle: Bundle, tokenizer: PortableTokenizer) -> onnx.ModelPr
         shapes["problems"] = ["candidates", len(model.problems)]
     readout = _trace(_Readout(model), states | taken, [*shapes])
 
-    weights = stored_tensors(bundle.file(GRAPHS["cpu"])) | {_BIASES: _context_biases(model, architecture).numpy()}
+    weights = stored_weights(bundle) | {_BIASES: _context_biases(model, architecture).numpy()}
     graph = StandardGraph(weights | {tensor.name: numpy_helper.to_array(tensor) for tensor in readout.initializer})
     graph.include(front, {_PACKED + name: name for name in INPUTS})
     for name in ("token_ids", "positions"):  # The backbone reads these.

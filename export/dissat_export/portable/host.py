@@ -8,7 +8,7 @@ import numpy as np
 
 from dissat.conversation import Conversation
 from dissat.engine.bundle import TOKENIZER
-from dissat.engine.runtime import onnxruntime
+from dissat.engine.devices import onnxruntime
 from dissat.engine.tokenizer import compiled
 from dissat.threads import default_threads
 from dissat_export.portable.messages import Message, messages_of

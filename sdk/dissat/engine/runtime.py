@@ -1,67 +1,35 @@
-"""The only module that imports ONNX Runtime."""
+"""Opens a bundle's graphs, and runs them."""
 
 import ctypes
-import io
 import logging
 import mmap
-import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
-from functools import cache
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dissat.engine.bundle import GRAPHS, WEIGHTS, Bundle
+from dissat.engine.devices import (
+    PROVIDERS,
+    Device,
+    has_cuda,
+    on_provider,
+    onnxruntime,
+    plain_options,
+    start_cuda,
+    why_no_cuda,
+)
 from dissat.engine.protobuf import external_tensors, gathering_graph
 from dissat.errors import BundleError, DeviceError, InputError
 from dissat.threads import Lock, after_fork, default_threads
 
-# Official builds send usage data unless this is set before they are imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-Device = Literal["auto", "cpu", "cuda"]
-
-
-class Provider(NamedTuple):
-    name: str
-    options: dict[str, str]
-    # The runtime's names for its memory: when a tensor is bound to it, and when it is handed back.
-    memory: str
-    arena: str
-
-
-_CUDA_OPTIONS = {
-    # What the graphs keep in fp32 needs its 24 bits. By default, CUDA's products would round it to TF32's 11.
-    "use_tf32": "0",
-    # Without this, the fused norm adds up its squares in fp16.
-    "enable_skip_layer_norm_strict_mode": "1",
-}
-PROVIDERS = {
-    "cpu": Provider("CPUExecutionProvider", {}, "cpu", "cpu:0"),
-    "cuda": Provider("CUDAExecutionProvider", _CUDA_OPTIONS, "cuda", "gpu:0"),
-}
-
 _log = logging.getLogger(__name__)
-# ReduceMax(Softmax(MatMul(x, x))), which needs cuBLAS, a kernel of the runtime's own, and cuDNN.
-_CUDA_PROBE = Path(__file__).with_name("cuda_probe.onnx")
 # But for the first, outputs that are larger or have over two axes are caches. What is wrong in one shows in the
 # results of the run that reads it.
 _MOST_CHECKED = 4096
-REINSTALL = "pip install --force-reinstall --no-deps onnxruntime-gpu"
-
-
-@cache
-def onnxruntime() -> Any:
-    import onnxruntime
-
-    # The variable does nothing in older Windows builds, or if the host has imported the runtime before us.
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime
 
 
 class OnDevice:
@@ -107,16 +75,17 @@ class Session:
         options.enable_mem_pattern = False
         options.log_severity_level = 4  # Errors reach the caller as exceptions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
         # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         # Working memory that shared a block with the weights could never be handed back.
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         if self.device == "cuda":
-            _start_cuda()
+            start_cuda()
         try:
             if self._weights:
                 self._lend_weights(options)
-            session = _on_provider(self._graph, options, self.device)
+            session = on_provider(self._graph, options, self.device)
         except Exception as error:  # The runtime's errors share no other base.
             raise self._error(f"cannot be loaded by ONNX Runtime {ort.__version__}", error) from error
         if isinstance(self._weights, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
@@ -176,7 +145,7 @@ class Session:
             return [np.asarray(tensor).take(index, axis) for tensor in tensors]
         try:
             if key not in self._gathering:
-                self._gathering[key] = _on_provider(gathering_graph(*key), _plain_options(), self.device)
+                self._gathering[key] = on_provider(gathering_graph(*key), plain_options(), self.device)
             feed = {"rows": index} | {str(number): tensor for number, tensor in enumerate(tensors)}
             return [OnDevice(value) for value in _bound_run(self._gathering[key], feed, 0)]
         except Exception as error:
@@ -222,40 +191,6 @@ def _bound_run(session: Any, feed: Mapping[str, Kept], fetched: int, options: An
     return list(binding.get_outputs())
 
 
-def _plain_options() -> Any:
-    options = onnxruntime().SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return options
-
-
-def _on_provider(graph: bytes, options: Any, device: str) -> Any:
-    provider = PROVIDERS[device]
-    session = onnxruntime().InferenceSession(graph, options, providers=[(provider.name, provider.options)])
-    session.disable_fallback()  # It would move to the CPU after an error, and `device` would be wrong.
-    # The GPU wheel falls back to the CPU without raising.
-    if provider.name not in session.get_providers():
-        raise DeviceError("the runtime took the CPU instead")
-    return session
-
-
-def _start_cuda() -> None:
-    """A session that opens may not run, as the runtime loads cuDNN and its kernels at their first use."""
-    ort, printed = onnxruntime(), io.StringIO()
-    try:
-        with redirect_stdout(printed):  # The runtime prints what it misses, where a command's results belong.
-            if hasattr(ort, "preload_dlls"):
-                ort.preload_dlls()
-            probe = _on_provider(_CUDA_PROBE.read_bytes(), _plain_options(), "cuda")
-            probe.run(None, {"x": np.eye(8, dtype=np.float32)})
-    except Exception as error:
-        raise DeviceError(f"CUDA did not start: {_why_cuda_failed()} ({printed.getvalue()}{error})") from error
-
-
-def has_cuda() -> bool:
-    """Whether the runtime was built with it. There may still be no GPU."""
-    return PROVIDERS["cuda"].name in onnxruntime().get_available_providers()
-
-
 _in_use: WeakValueDictionary[object, Session] = WeakValueDictionary()
 
 
@@ -273,7 +208,7 @@ def open_session(bundle: Bundle, device: Device, threads: int | None) -> Session
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise InputError(f"threads is a whole number from 1, or None, not {threads!r}")
     if device == "cuda" and not has_cuda():
-        raise DeviceError(_why_no_cuda())
+        raise DeviceError(why_no_cuda())
     if device != "cpu" and has_cuda():
         try:
             return _shared(bundle, "cuda", threads)
@@ -282,24 +217,3 @@ def open_session(bundle: Bundle, device: Device, threads: int | None) -> Session
                 raise
             _log.info("using the CPU: %s", error)
     return _shared(bundle, "cpu", threads)
-
-
-def _why_cuda_failed() -> str:
-    try:
-        ctypes.CDLL(driver := "nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return f"there is no NVIDIA driver ({driver}); install one, or start the container with --gpus all"
-    return (
-        "check with nvidia-smi that a GPU is visible and that its driver suits the CUDA version in dissat doctor, and "
-        'install the "gpu" extra, which brings the CUDA and cuDNN libraries. CUDA cannot start after a fork'
-    )
-
-
-def _why_no_cuda() -> str:
-    from importlib import metadata
-
-    try:
-        metadata.version("onnxruntime-gpu")
-    except metadata.PackageNotFoundError:
-        return f'this ONNX Runtime has no CUDA; in the dissat checkout, run pip install ".[gpu]", then {REINSTALL}'
-    return f"onnxruntime has overwritten onnxruntime-gpu, which installs to the same folder; run {REINSTALL}"

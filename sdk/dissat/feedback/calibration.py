@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from dissat.engine.bundle import Bundle, calibrated_with, check_target, copy_bundle, open_bundle
+from dissat.engine.devices import Device
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
 from dissat.engine.manifests import CALIBRATED_FORMAT, CALIBRATED_KINDS
-from dissat.engine.runtime import Device
 from dissat.errors import InputError
 from dissat.feedback import judging
 from dissat.feedback.gains import KAPPA, SQUARED_ERROR, Measure, Points, Setting, best_threshold, flagged, held_out_gain

@@ -15,10 +15,11 @@ import numpy as np
 
 from dissat.batches import batched
 from dissat.engine.bundle import LABELS, MANIFEST, open_bundle
+from dissat.engine.devices import Device, onnxruntime
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
 from dissat.engine.packing import packer_for
-from dissat.engine.runtime import Device, onnxruntime, open_session
+from dissat.engine.runtime import open_session
 from dissat.errors import BundleError, InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.labelling.context import read_context

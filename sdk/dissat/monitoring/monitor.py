@@ -8,8 +8,8 @@ from numbers import Real
 from typing import Any
 
 from dissat.engine.bundle import calibrated_with, open_bundle
+from dissat.engine.devices import Device
 from dissat.engine.hub import locate
-from dissat.engine.runtime import Device
 from dissat.errors import InputError, InputTypeError, located
 from dissat.labelling.labeller import DissatLabeller
 from dissat.logs.entries import LoggedConversation

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dissat.engine.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle, open_bundle, read_manifest
-from dissat.engine.runtime import Device, Session, open_session
+from dissat.engine.devices import Device
+from dissat.engine.runtime import Session, open_session
 from dissat.errors import BundleError
 from dissat.labelling.labeller import DissatLabeller
 from dissat.monitoring.details import STEP_GRAPH, MonitorDetails

@@ -14,7 +14,8 @@ from typing import Any, Literal, Protocol
 
 from dissat.conversation import Conversation
 from dissat.engine.bundle import open_bundle
-from dissat.engine.runtime import Device, open_session
+from dissat.engine.devices import Device
+from dissat.engine.runtime import open_session
 from dissat.errors import InputError, InputTypeError, ServerError, located
 from dissat.escaping import well_formed
 from dissat.labelling.labeller import THRESHOLD, DissatLabeller

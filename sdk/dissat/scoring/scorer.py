@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dissat.batches import batched
 from dissat.conversation import Conversation
 from dissat.engine.bundle import Bundle, open_bundle
+from dissat.engine.devices import Device, onnxruntime
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
-from dissat.engine.runtime import Device, onnxruntime, open_session
 from dissat.errors import InputError, InputTypeError, located
 from dissat.escaping import well_formed
 from dissat.readability import readable
@@ -99,6 +99,8 @@ class DissatScorer:
         self._roles = Roles(roles)
         with meanwhile(onnxruntime):
             bundle = open_bundle(locate(model, revision, "predictor"), "predictor")
+        from dissat.engine.runtime import open_session  # It needs numpy, which has come with the runtime.
+
         with meanwhile(partial(_text_side, bundle)):
             session = open_session(bundle, device, threads)
             from dissat.scoring.model import ScorerModel
