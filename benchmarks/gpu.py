@@ -18,7 +18,7 @@ from workload import request, text
 
 from dissat import DissatError, DissatLabeller, DissatScorer, Logs, SatisfactionMonitor
 from dissat.cli.table import print_table
-from dissat.engine import runtime
+from dissat.engine import devices, runtime
 from dissat.engine.bundle import Bundle, open_bundle
 from dissat.responding.finding import find_generator
 from dissat.responding.local import LocalGenerator
@@ -39,7 +39,7 @@ Work = Callable[[int], object]
 class Models:
     """One of each kind, on one device."""
 
-    def __init__(self, device: runtime.Device, generator: Bundle) -> None:
+    def __init__(self, device: devices.Device, generator: Bundle) -> None:
         self.scorer, self.labeller = DissatScorer(device=device), DissatLabeller(device=device)
         self.monitor = SatisfactionMonitor(device=device, labeller=self.labeller)
         self.generator = LocalGenerator(generator, runtime.open_session(generator, device, None))
@@ -118,7 +118,7 @@ def main() -> int:
     parser.add_argument("--rehearse", action="store_true", help="without a GPU: run CUDA's graphs on the CPU")
     args = parser.parse_args()
     if args.rehearse:
-        runtime.PROVIDERS["cuda"] = runtime.PROVIDERS["cpu"]
+        devices.PROVIDERS["cuda"] = devices.PROVIDERS["cpu"]
     device = "CUDA's graphs on the CPU" if args.rehearse else "GPU"
     try:
         DissatScorer(device="cuda")  # Says what is missing before anything is fetched.

@@ -52,9 +52,9 @@ def responder_for(models):
 @pytest.fixture
 def cuda_on_the_cpu(monkeypatch):
     """With this, device="cuda" takes the CUDA graphs and all of our code for them, but the CPU's kernels."""
-    from dissat.engine import runtime
+    from dissat.engine import devices, runtime
 
-    monkeypatch.setitem(runtime.PROVIDERS, "cuda", runtime.PROVIDERS["cpu"])
+    monkeypatch.setitem(devices.PROVIDERS, "cuda", devices.PROVIDERS["cpu"])
     monkeypatch.setattr(runtime, "_in_use", {})
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dissat.identities import GROUP, anonymous, without_groups
+from dissat.identities import _ALWAYS, _OF_A_PERSON, COMPOUNDS, GROUP, anonymous, without_groups
 
 
 @pytest.mark.parametrize("frame", ["I\u2019m {}", "\u0130pek, who is {}, is here", "a club for {} families"])
@@ -19,3 +19,8 @@ def test_the_same_word_in_another_sense_stays(text):
 def test_the_labellers_rule_is_the_one_that_its_stored_vectors_were_made_with():
     text = "my Welsh friend is Lutheran and hard of hearing"
     assert anonymous(text) == text
+
+
+def test_every_listed_group_is_hidden():
+    words = [*_ALWAYS.split(), *_OF_A_PERSON.split(), *COMPOUNDS, *(word.replace("-", " ") for word in COMPOUNDS)]
+    assert {without_groups(f"I am {word.title()}.") for word in words} == {f"I am {GROUP}."}

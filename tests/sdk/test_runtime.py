@@ -127,8 +127,8 @@ def test_telemetry_is_off_where_the_host_imported_the_libraries_first():
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime, huggingface_hub.constants
         onnxruntime.disable_telemetry_events = lambda: print("off")
-        from dissat.engine import hub, runtime
-        runtime.onnxruntime(), hub.silence_hub()
+        from dissat.engine import devices, hub
+        devices.onnxruntime(), hub.silence_hub()
         print(huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY)
     """
     assert python(code) == ["off", "True"]
@@ -210,6 +210,7 @@ def test_models_load_in_a_process_that_may_start_no_thread(monkeypatch):
     assert DissatScorer(TINY, "cpu").score("i want figs", ["here are your figs"]) == expected
 
 
-def test_importing_dissat_leaves_the_tokenizer_to_be_loaded_beside_the_graph():
-    code = "import dissat, sys; print(len({'tokenizers', 'dissat.scoring.model', 'html.parser'} & set(sys.modules)))"
+def test_importing_dissat_leaves_numpy_and_the_tokenizer_to_be_loaded_beside_the_bundle():
+    later = {"numpy", "tokenizers", "dissat.scoring.model", "html.parser"}
+    code = f"import dissat, sys; print(len({later} & set(sys.modules)))"
     assert python(code) == ["0"]

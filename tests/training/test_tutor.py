@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from tiny_models import FRUIT, save_backbone
+from tiny_models import FRUIT
 
 from dissat import DissatScorer
 from dissat.cli import main
@@ -11,7 +11,6 @@ from dissat.conversation import ToolUse, alternating
 from dissat.errors import InputError
 from dissat_training.backbones.modern import modern_states
 from dissat_training.predictor.checkpoint import load_checkpoint
-from dissat_training.predictor.distilling import with_layers
 from dissat_training.predictor.examples import TUTOR_SCALE, Example
 from dissat_training.predictor.mixture import mix
 from dissat_training.predictor.recipe import read_recipe
@@ -22,15 +21,10 @@ from dissat_training.predictor.tutor.model import Tutor, load_tutor, untaught_tu
 
 @pytest.fixture(scope="module")
 def recipe(tiny):
-    """A model of four layers, cut down to two, and tutored."""
-    save_backbone("bert", tiny.folder / "deep", layers=4)
     tiny.recipe("modernbert")
     text = tiny.recipe("attending").read_text()
-    (tiny.folder / "deep.toml").write_text(text.replace(str(tiny.folder / "bert"), str(tiny.folder / "deep")))
     path = tiny.folder / "tutored.toml"
-    path.write_text(
-        f'teacher = "deep.toml"\nlayers = [0, 3]\ntutor = "modernbert.toml"\n{text}tutored = 1\nrehearsal = 0.2'
-    )
+    path.write_text(f'start = "attending.toml"\ntutor = "modernbert.toml"\n{text}tutored = 1\nrehearsal = 0.2')
     return replace(read_recipe(path), steps=40)
 
 
@@ -40,9 +34,8 @@ def run(recipe, tmp_path_factory):
     return out
 
 
-def test_one_command_trains_the_teacher_and_the_tutor_and_a_thinner_model_that_exports(run, tmp_path):
+def test_one_command_trains_the_start_and_the_tutor_and_a_model_that_exports(run, tmp_path):
     checkpoint = load_checkpoint(run)
-    assert checkpoint.model.backbone.config.num_hidden_layers == 2
     assert checkpoint.provenance["tutor"] == "modernbert"
     assert checkpoint.provenance["held_out"]["cases.jsonl: good over bad"] > 0.9
     assert main(["export", "predictor", str(run), "--out", str(tmp_path / "bundle"), "--no-general"]) == 0
@@ -80,7 +73,7 @@ def test_shared_passages_are_read_once_and_change_no_score(run):
 
 def test_unlabelled_replies_get_labels_that_fit_and_the_cache_spares_the_tutor(run, recipe, tmp_path, monkeypatch):
     mixture = mix(recipe, recipe.folder)
-    judges = load_tutor(run / "state of the tutor"), load_checkpoint(run / "state of the teacher")
+    judges = load_tutor(run / "state of the tutor"), load_checkpoint(run / "state of the start")
     first = tutored(mixture.train, mixture.held_out, {"cases.jsonl": 0.5}, judges, tmp_path)
     risks = {True: [], False: []}
     for example in (group.examples[0] for group in first):
@@ -98,7 +91,7 @@ def test_unlabelled_replies_get_labels_that_fit_and_the_cache_spares_the_tutor(r
 
 
 def test_a_changed_tutor_is_refused_by_name(run, recipe, tmp_path):
-    for name in ("deep.toml", "modernbert.toml", "cases.jsonl"):
+    for name in ("attending.toml", "modernbert.toml", "cases.jsonl"):
         shutil.copy(recipe.folder / name, tmp_path)
     (tmp_path / "modernbert.toml").write_text((tmp_path / "modernbert.toml").read_text().replace("1e-3", "1e-4"))
     with pytest.raises(InputError, match=r"modernbert\.toml has changed"):
@@ -109,9 +102,3 @@ def test_a_tutor_is_a_modernbert(tiny):
     tiny.recipe("bert")
     with pytest.raises(InputError, match='of type "modernbert", not "bert"'):
         untaught_tutor(str(tiny.folder / "bert"), 0)
-
-
-@pytest.mark.parametrize("layers", [[0], [1, 0], [0, 0], [0, 2], [0, "1"], [0, 1.0]])
-def test_layers_that_the_teacher_lacks_are_refused(tiny, layers):
-    with pytest.raises(InputError, match="from 0 to 1, in order"):
-        with_layers(load_checkpoint(tiny.checkpoint("attending")).model, layers)

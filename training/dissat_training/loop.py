@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -15,17 +14,9 @@ import torch
 from torch import distributed, nn
 from transformers import Trainer, TrainingArguments
 
+from dissat_training.schedule import Schedule
+
 _WARM_UP = 0.04
-
-
-@dataclass(frozen=True)
-class Schedule:
-    learning_rate: float
-    head_learning_rate: float
-    seed: int = 0
-    # 0 goes through the batches once.
-    steps: int = 0
-    save_every: int = 200
 
 
 def fit(learner: nn.Module, backbone: nn.Module, batches: Any, schedule: Schedule, out: Path, part: str = "") -> bool:

@@ -98,7 +98,7 @@ def _predictor(args: argparse.Namespace) -> int:
     recipe = read_recipe(Path(args.recipe or DEFAULT_RECIPE))
     recipe, begun = replace(recipe, **changes), None
     if args.backbone or args.model:
-        recipe = replace(recipe, teacher="", layers=[], start="", tutor="")
+        recipe = replace(recipe, teacher="", layers=recipe.layers if args.model else [], start="", tutor="")
     if args.model:
         with needs_extra("export"):
             from dissat_export.predictor import from_bundle

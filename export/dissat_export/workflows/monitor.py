@@ -9,10 +9,10 @@ from dissat.errors import InputError
 from dissat.logs.entries import LoggedConversation
 from dissat_export.monitor import for_scorer, from_monitor
 from dissat_training.from_logs.comparison import Table
-from dissat_training.loop import Schedule
 from dissat_training.monitor.labelled import from_logs
 from dissat_training.monitor.mixture import credits_of, mixture
 from dissat_training.monitor.training import train_monitor
+from dissat_training.schedule import Schedule
 
 
 def check_folders(out: Path, export: Path | None) -> None:

@@ -45,6 +45,8 @@ class _Formatter(logging.Formatter):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 for a missed check, or with 2 for an error."""
+    # As numpy loads, its threads would otherwise spin for a tenth of a second, on the cores that load the models.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         with _ending_cleanly():
             return _run(sys.argv[1:] if argv is None else argv)

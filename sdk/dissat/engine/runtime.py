@@ -75,6 +75,7 @@ class Session:
         options.enable_mem_pattern = False
         options.log_severity_level = 4  # Errors reach the caller as exceptions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # New threads spin until the first run has ended, on the cores that the rest of the loading needs.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
         # Dequantize the CUDA graph's weights once, rather than rewrite them into a coarser operator.
         options.add_session_config_entry("session.disable_quant_qdq", "1")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -29,9 +30,13 @@ def _pairs(text: str) -> set[_Pair]:
     return set(pairwise(_WORD.findall(clipped(text, _CHARACTERS).casefold())))
 
 
+# A running conversation brings its turns again with every call.
+_kept_pairs = lru_cache(REACH // 2)(_pairs)
+
+
 class EarlierReplies:
     def __init__(self, bot_turns: Iterable[str]) -> None:
-        self._turns = [_pairs(text) for text in set(bot_turns)]
+        self._turns = [_kept_pairs(clipped(text, _CHARACTERS)) for text in set(bot_turns)]
 
     def weighed(self, verdict: "RawRisk", reply: str) -> "RawRisk":
         """A model that names no problems keeps its own risks."""

@@ -27,7 +27,8 @@ from dissat_training.embedder.choosing_k import FEWEST_K, choose_k
 from dissat_training.embedder.contrastive import ContrastiveLearner, start_heads
 from dissat_training.embedder.language_model import LanguageLearner, language_batches
 from dissat_training.embedder.model import EmbedderCheckpoint, Encoder
-from dissat_training.loop import Schedule, fit
+from dissat_training.loop import fit
+from dissat_training.schedule import Schedule
 
 _log = logging.getLogger(__name__)
 # An utterance is read as a reply without a context, so only the last of these matters.

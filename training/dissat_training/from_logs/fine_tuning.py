@@ -11,12 +11,12 @@ from dissat_training.backbones.pretrained import freeze
 from dissat_training.corpora.cases import own_cases, scripted_cases
 from dissat_training.corpora.records import Case, Dialogue, is_held_out
 from dissat_training.from_logs.silver import Judged
-from dissat_training.loop import Schedule
 from dissat_training.predictor.checkpoint import Checkpoint
 from dissat_training.predictor.examples import ExampleGroup, Rating, from_case, from_dialogue
 from dissat_training.predictor.mixture import into_batches
 from dissat_training.predictor.recipe import DEFAULT_RECIPE, read_recipe
 from dissat_training.predictor.training import learn
+from dissat_training.schedule import Schedule
 
 _SOURCE = "logs"
 _BATCH_WORDS = 1200

@@ -16,9 +16,10 @@ from dissat.engine.packing import Ids, Packer
 from dissat_training.backbones.causal import freeze_causal, top_states
 from dissat_training.backbones.pretrained import DISTILGPT2
 from dissat_training.from_logs.silver import Judged
-from dissat_training.loop import Schedule, fit
+from dissat_training.loop import fit
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone
 from dissat_training.predictor.model import Predictor
+from dissat_training.schedule import Schedule
 
 VIEWS = ("full", "context only", "reply only")
 

@@ -27,8 +27,9 @@ from dissat_training.corpora.records import Dialogue, fingerprint
 from dissat_training.generator.empathetic import is_empathetic, read_empathetic
 from dissat_training.generator.loading import PROVENANCE, load_language_model
 from dissat_training.generator.sequences import UNLEARNED, batches_of
-from dissat_training.loop import Schedule, fit
+from dissat_training.loop import fit
 from dissat_training.precision import mixed_precision
+from dissat_training.schedule import Schedule
 from dissat_training.statistics import Estimate, bootstrap
 
 EMPATHETIC = "empathetic-dialogues"

@@ -21,11 +21,12 @@ from dissat.errors import InputError
 from dissat.storage import checksum
 from dissat_training.claims import claim_folder
 from dissat_training.from_logs.comparison import Table
-from dissat_training.loop import Schedule, fit
+from dissat_training.loop import fit
 from dissat_training.monitor.checkpoint import MonitorCheckpoint
 from dissat_training.monitor.labelled import Labelled, commonest_topics, details_fingerprint, words_fingerprint
 from dissat_training.monitor.model import Monitor, probabilities
 from dissat_training.monitor.targets import TaughtConversation, example
+from dissat_training.schedule import Schedule
 from dissat_training.statistics import auc, best_threshold, bootstrap
 
 _log = logging.getLogger(__name__)

@@ -106,16 +106,24 @@ class Predictor(nn.Module):
             attention = ReplyAttention(rows, own, self.grounding.bias)
             return Unpadded(self.backbone, attention).states(ids, positions, added)
 
-    def _in_context(
-        self, blocks: Sequence[Tensor], turns: int, contexts: Tensor, alone: Tensor, given: Mapping[str, Any]
+    def _in_context(self, blocks: Sequence[Tensor], given: Mapping[str, Any], **rows: Any) -> Sequence[Tensor]:
+        own = InContext(**given)
+        return self.from_states(self.states_in_context(blocks, own), blocks, own, **rows)
+
+    def from_states(
+        self,
+        states: Sequence[Tensor],
+        blocks: Sequence[Tensor],
+        own: InContext,
+        turns: int,
+        contexts: Tensor,
+        alone: Tensor,
     ) -> Sequence[Tensor]:
         """The columns are the replies that were read in a context, and then the rows `alone`.
 
         The first `turns` rows of `blocks` are turns. The others are prompts and results, which the heads do not read.
         """
         assert self.critic and self.grounding
-        own = InContext(**given)
-        states = self.states_in_context(blocks, own)
         lengths = torch.cat([(block >= 0).sum(1) for block in blocks])[:turns]
         first, count = int(lengths.sum()), len(own.lengths)
         top, middle = (

@@ -4,14 +4,12 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from dissat.engine.packing import Layout
 from dissat.errors import InputError, NotFoundError, located
 from dissat_training.corpora.catalogue import look_up
-
-if TYPE_CHECKING:
-    from dissat_training.loop import Schedule
+from dissat_training.schedule import Schedule
 
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "default.toml"
 
@@ -79,7 +77,7 @@ class Recipe:
     teacher: str = ""
     heads: int = 8
     feed_forward: int = 768
-    # Of a teacher that attends, these layers are kept whole instead, counted from 0.
+    # Of a teacher that attends, these layers are kept whole instead, counted from 0. The student then only imitates it.
     layers: list[int] = field(default_factory=list)
     distilling_steps: int = 0
     # The final weights are moved back this far towards those that training began with, against overfitting.
@@ -109,8 +107,8 @@ class Recipe:
             raise InputError('"rehearsal" is for a recipe that attends')
         if self.tutor and not (self.attends and any(source.tutored for source in self.sources)):
             raise InputError('"tutor" is for a recipe that attends, and has a source that is "tutored"')
-        if self.layers and not self.teacher:
-            raise InputError('"layers" is for a recipe with a teacher')
+        if self.layers and (self.start or self.tutor):
+            raise InputError('a recipe with "layers" only imitates its teacher; go on from it in another, by "start"')
         if self.start and self.teacher:
             raise InputError('a recipe has either "start" or "teacher"')
         try:
@@ -119,9 +117,7 @@ class Recipe:
             raise InputError(f"[limits]: {error}") from None
 
     @property
-    def schedule(self) -> "Schedule":
-        from dissat_training.loop import Schedule  # It needs torch, and reading a recipe does not.
-
+    def schedule(self) -> Schedule:
         return Schedule(self.learning_rate, self.head_learning_rate, self.seed, self.steps, self.save_every)
 
     @property

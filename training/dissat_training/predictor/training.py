@@ -17,23 +17,28 @@ from dissat_training.backbones.pretrained import check_positions, freeze
 from dissat_training.checkpoints import is_finished
 from dissat_training.claims import claim_folder
 from dissat_training.corpora.catalogue import credit
-from dissat_training.loop import Schedule, fit, place_among_processes, wait_for_all
+from dissat_training.loop import fit, place_among_processes, wait_for_all
 from dissat_training.predictor import held_out
 from dissat_training.predictor.batching import Batches, Collator, scales_of
 from dissat_training.predictor.checkpoint import Checkpoint, from_backbone, load_checkpoint
-from dissat_training.predictor.distilling import narrowed, thinned
+from dissat_training.predictor.distilling import narrowed
 from dissat_training.predictor.examples import REHEARSAL_SCALE, ExampleGroup
 from dissat_training.predictor.losses import Objective
-from dissat_training.predictor.mixture import fingerprints, into_batches, mix
+from dissat_training.predictor.mixture import Mixture, fingerprints, into_batches, mix
 from dissat_training.predictor.model import Predictor
 from dissat_training.predictor.next_turns import with_silver
 from dissat_training.predictor.recipe import Recipe, Source
+from dissat_training.predictor.thinning import imitate, with_layers
 from dissat_training.predictor.tutor.lessons import tutored
 from dissat_training.predictor.tutor.model import TUTOR, Tutor, load_tutor
 from dissat_training.predictor.tutor.training import train_tutor
+from dissat_training.schedule import Schedule
 
 _log = logging.getLogger(__name__)
 _TEACHER = "state of the teacher"
+
+# The model, the sources that it learned from, and whether this is the first process under torchrun.
+_Trained = tuple[Checkpoint, Sequence[Source], bool]
 
 
 class _Learner(nn.Module):
@@ -73,6 +78,38 @@ def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | N
     read = fingerprints(recipe, data, with_earlier=begun is None)
     claim_folder(out, recipe, read | {"the model to go on from": begun and begun.digest}, ("folder", "save_every"))
     mixture = mix(recipe, data)
+    checkpoint, sources, is_first = (_thinned if recipe.layers else _taught)(recipe, mixture, data, out, begun)
+    if is_first:
+        _log.info("measuring on the held-out conversations")
+        if recipe.calibrate_on:
+            held_out.calibrate(checkpoint, {name: mixture.held_out[name] for name in recipe.calibrators})
+        checkpoint.sample = held_out.sample(mixture.held_out)
+        credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, sources)]
+        checkpoint.provenance |= {
+            "training_data": list({line["name"]: line for line in credits}.values()),
+            "calibrated_on": recipe.calibrate_on or None,
+            "held_out": held_out.figures(checkpoint, mixture.held_out),
+        }
+        checkpoint.save(out)
+    return checkpoint
+
+
+def _thinned(recipe: Recipe, mixture: Mixture, data: Path, out: Path, begun: Checkpoint | None) -> _Trained:
+    """It sees no labels. Learning the task again would make it another model, better here and worse there."""
+    if not begun and not recipe.teacher:
+        raise InputError('a recipe with "layers" needs a "teacher", or --model')
+    checkpoint = begun or _earlier(recipe, data, out / _TEACHER)
+    teacher = checkpoint.model
+    if not teacher.layout.attends:
+        raise InputError('"layers" is for a teacher that attends')
+    dealt = into_batches(mixture.train, recipe.batch_words, teacher.layout)
+    batches = Batches(dealt[::-1], Collator(checkpoint.packer, scales_of(mixture.train)), recipe.seed)
+    checkpoint.model = with_layers(teacher, recipe.layers)
+    schedule = replace(recipe.schedule, steps=recipe.steps or recipe.distilling_steps)
+    return checkpoint, recipe.sources, imitate(checkpoint.model, teacher, batches, schedule, out)
+
+
+def _taught(recipe: Recipe, mixture: Mixture, data: Path, out: Path, begun: Checkpoint | None) -> _Trained:
     if recipe.silver_weight:
         mixture.train = with_silver(mixture.train, recipe.silver_weight, out / "state of silver labels.json")
     checkpoint = begun
@@ -103,20 +140,9 @@ def train_predictor(recipe: Recipe, data: Path, out: Path, begun: Checkpoint | N
     start = {name: tensor.clone() for name, tensor in checkpoint.model.state_dict().items() if recipe.kept_start}
     # One calibration can suit several sources only if the model itself has learned their levels.
     plain = recipe.calibrators if len(recipe.calibrators) > 1 else []
-    if learn(checkpoint, mixture.train, recipe.batch_words, recipe.schedule, out, plain, rehearsed):
+    if is_first := learn(checkpoint, mixture.train, recipe.batch_words, recipe.schedule, out, plain, rehearsed):
         _move_back(checkpoint.model, start, recipe.kept_start)
-        _log.info("measuring on the held-out conversations")
-        if recipe.calibrate_on:
-            held_out.calibrate(checkpoint, {name: mixture.held_out[name] for name in recipe.calibrators})
-        checkpoint.sample = held_out.sample(mixture.held_out)
-        credits = [*checkpoint.provenance.get("training_data", ()), *map(_credit, sources)]
-        checkpoint.provenance |= {
-            "training_data": list({line["name"]: line for line in credits}.values()),
-            "calibrated_on": recipe.calibrate_on or None,
-            "held_out": held_out.figures(checkpoint, mixture.held_out),
-        }
-        checkpoint.save(out)
-    return checkpoint
+    return checkpoint, sources, is_first
 
 
 def _move_back(model: nn.Module, start: Mapping[str, Tensor], share: float) -> None:
@@ -153,17 +179,12 @@ def _student(recipe: Recipe, groups: Sequence[ExampleGroup], data: Path, out: Pa
         model, steps = checkpoint.model, recipe.steps or recipe.distilling_steps
         if model.layout.causal:
             raise InputError("a teacher needs an encoder as its backbone, such as MiniLM")
-        if model.layout.attends != bool(recipe.layers):
-            raise InputError('a teacher that attends is cut down by "layers", and no other teacher is')
-        if recipe.layers:
-            dealt = into_batches(groups, recipe.batch_words, model.layout)
-            batches = Batches(dealt[::-1], Collator(checkpoint.packer, scales_of(groups)), recipe.seed)
-            checkpoint.model = thinned(model, recipe.layers, batches, recipe.seed, steps, out)
-        else:
-            texts = {text for group in groups for example in group.examples for text in example.replies}
-            turns = list({tokens.ids for tokens in map(checkpoint.packer.reply, texts)})
-            size = recipe.heads, recipe.feed_forward
-            model.backbone = narrowed(model.backbone, turns, size, recipe.seed, steps, out)
+        if model.layout.attends:
+            raise InputError('a teacher that attends is cut down by "layers"')
+        texts = {text for group in groups for example in group.examples for text in example.replies}
+        turns = list({tokens.ids for tokens in map(checkpoint.packer.reply, texts)})
+        size = recipe.heads, recipe.feed_forward
+        model.backbone = narrowed(model.backbone, turns, size, recipe.seed, steps, out)
         if place_among_processes()[0] == 0:
             checkpoint.save(small)
         wait_for_all()
