@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from dissat.errors import DissatError
 from dissat.scoring.scorer import DissatScorer, RankedReply
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # The rest load on use, so that a process that only ranks starts sooner.
 _MODULES = {

@@ -72,6 +72,6 @@ def imitate(student: Predictor, teacher: Predictor, batches: Batches, schedule: 
     for part in (student.backbone, student.grounding.marks, student.grounding.attention):
         part.requires_grad_(True)
     freeze(student.backbone, 0)
-    is_first = fit(_Thin(student, teacher), student.backbone, batches, schedule, out)
+    is_first = fit(_Thin(student, teacher), student.backbone, batches, schedule, out, " of imitating")
     student.cpu()
     return is_first
