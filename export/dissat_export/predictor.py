@@ -1,7 +1,7 @@
 """A predictor checkpoint to a verified bundle, and a bundle back to torch."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -103,7 +103,7 @@ def stored_weights(bundle: Bundle) -> dict[str, NDArray[Any]]:
 
 
 def from_bundle(bundle: Bundle) -> Checkpoint:
-    """The bundle's model in torch, with its weights as rounded, to train further."""
+    """The bundle's model in torch, with its weights as rounded."""
     stored = stored_weights(bundle)
     config = AutoConfig.for_model(**bundle.manifest["backbone_config"])
     explains = "problems" in Session(bundle, "cpu", "cpu", 1).outputs
@@ -116,3 +116,8 @@ def from_bundle(bundle: Bundle) -> Checkpoint:
     model.relevel(level_of(bundle))
     provenance = {name: bundle.manifest[name] for name in ("base_model", "training_data")}
     return Checkpoint(model.eval(), bundle.file(TOKENIZER).read_text(encoding="utf-8"), provenance)
+
+
+def unlevelled(bundle: Bundle) -> Checkpoint:
+    """What its graph computes. A level stays out of the graph, as the SDK weighs repeats between the two."""
+    return from_bundle(replace(bundle, manifest={**bundle.manifest, "level": {}}))

@@ -12,7 +12,9 @@ from dissat import DissatScorer
 from dissat.cli import main
 from dissat.conversation import alternating
 from dissat.engine.bundle import open_bundle
+from dissat.engine.level import Level
 from dissat.errors import InputError
+from dissat.feedback.levels import write_levelled
 from dissat_export.predictor import from_bundle
 from dissat_training.backbones.pruning import pruned
 from dissat_training.backbones.unpadded import BlockAttention, Unpadded
@@ -224,3 +226,12 @@ def test_a_student_trains_under_torchrun_learns_its_problems_and_exports(tiny, t
     assert main(["export", "predictor", str(tmp_path / "run"), "--out", str(tmp_path / "bundle"), "--no-general"]) == 0
     good, rude = DissatScorer(tmp_path / "bundle").rank("i want figs", ["here are your figs", "go away"])
     assert good.problems["insulting"] < 0.5 < rude.problems["insulting"]
+
+
+def test_a_recipe_keeps_a_calibrated_bundles_level_out_of_the_new_graph(tiny, tmp_path):
+    old = open_bundle(tiny.bundle("attending"))
+    write_levelled(old, tmp_path / "lowered", Level(0.3, -2.0))
+    (recipe := tmp_path / "more.toml").write_text(f"[[source]]\ncases = '{tiny.folder / 'cases.jsonl'}'")
+    options = ["--recipe", recipe, "--model", tmp_path / "lowered", "--steps", 1, "--out", tmp_path / "run"]
+    assert main(["train", "predictor", *map(str, options)]) == 0
+    assert load_checkpoint(tmp_path / "run").model.calibration.tolist() == from_bundle(old).model.calibration.tolist()

@@ -101,9 +101,9 @@ def _predictor(args: argparse.Namespace) -> int:
         recipe = replace(recipe, teacher="", layers=recipe.layers if args.model else [], start="", tutor="")
     if args.model:
         with needs_extra("export"):
-            from dissat_export.predictor import from_bundle
+            from dissat_export.predictor import unlevelled
 
-        begun = from_bundle(open_bundle(locate(args.model, None, "predictor"), "predictor"))
+        begun = unlevelled(open_bundle(locate(args.model, None, "predictor"), "predictor"))
     fetch_corpora(args, recipe.corpora)
     figures = train_predictor(recipe, args.data, args.out, begun).provenance.get("held_out")
     if figures is None:  # Not the first process under torchrun.

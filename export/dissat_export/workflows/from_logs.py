@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -20,7 +20,7 @@ from dissat.feedback.levels import write_levelled
 from dissat.logs.entries import LoggedConversation
 from dissat.storage import checksum
 from dissat_export.checks import VerificationError
-from dissat_export.predictor import export_predictor, from_bundle, round_weights
+from dissat_export.predictor import export_predictor, round_weights, unlevelled
 from dissat_training.claims import claim_folder, claimed_with
 from dissat_training.corpora.records import Case, fingerprint
 from dissat_training.evaluation.general import GENERAL, GENERAL_LOSS_ALLOWED, general_shares
@@ -72,7 +72,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
     old = _old(plan.model, out)
     judged = silver.judge(logs, DissatLabeller(plan.embedder, labels=plan.labels), plan.rating_scale, paper=False)
     silver.check_enough(judged)
-    checkpoint, start = _unlevelled(old), None
+    checkpoint, start = unlevelled(old), None
     # It is kept only while a run is unfinished, so that nothing of the conversations stays behind.
     work = out.resolve().with_name(f"{out.resolve().name}.training")
     if plan.steps or last_saved(work / "state"):
@@ -80,7 +80,7 @@ def improve(logs: Iterable[LoggedConversation], out: Path, plan: Plan) -> Outcom
         _claim(work, plan, old, parts.train)
         set_seed(plan.seed)
         fine_tune(checkpoint, parts.train, plan.seed, plan.steps, work)
-        judged, start = [*parts.validation, *parts.test], _unlevelled(old)
+        judged, start = [*parts.validation, *parts.test], unlevelled(old)
     if not _is_first_process():
         return None
     lessons = lessons_of_logs(judged, plan.seed)
@@ -124,7 +124,7 @@ def learn_cases(cases: Sequence[Case], out: Path, model: str | None = None) -> O
         )
     if not _is_first_process():
         return None
-    checkpoint = _unlevelled(old)
+    checkpoint = unlevelled(old)
     rows = [teach_cases(checkpoint, cases)]
     if rows[0].gain.high < 0:
         fault: str | None = "the new model is worse on your held-out cases, so they may contradict each other"
@@ -141,11 +141,6 @@ def learn_cases(cases: Sequence[Case], out: Path, model: str | None = None) -> O
 def _old(model: str | None, out: Path) -> Bundle:
     check_target(out, "predictor")
     return open_bundle(locate(model, None, "predictor"), "predictor")
-
-
-def _unlevelled(bundle: Bundle) -> Checkpoint:
-    """What its graph computes. A level stays out of the graph, as the SDK weighs repeats between the two."""
-    return from_bundle(replace(bundle, manifest={**bundle.manifest, "level": {}}))
 
 
 def _is_first_process() -> bool:

@@ -151,7 +151,7 @@ def test_released_bundles_are_calibrated_by_whole_ratings_at_the_beginning_of_la
     assert len({round(pickle.loads(pickle.dumps(each)).assess(TURNS).p_dissatisfied, 5) for each in monitors}) == 1
 
 
-def test_a_calibrated_scorer_trains_on_from_its_level(tmp_path):
+def test_a_calibrated_scorer_keeps_its_level_in_torch(tmp_path):
     predictor = pytest.importorskip("dissat_export.predictor")
     from dissat.conversation import Turn
     from dissat_training.corpora.records import Case, RatedReply
