@@ -12,7 +12,7 @@ from typing import Literal
 from transformers import set_seed
 
 from dissat import DissatLabeller, DissatScorer
-from dissat.engine.bundle import MANIFEST, Bundle, check_target, copy_bundle, open_bundle
+from dissat.engine.bundle import MANIFEST, WEIGHTS, Bundle, check_target, copy_bundle, open_bundle
 from dissat.engine.hub import locate
 from dissat.engine.level import Level, level_of
 from dissat.errors import InputError
@@ -37,6 +37,10 @@ _log = logging.getLogger(__name__)
 _TEXT, _VOTES = "the conversations' text", "what their users voted"
 # Earlier releases recorded these for every run. Their "logs" depended on the labeller that they shipped.
 _UNREAD = ("paper", "ablations", "backbone", "logs")
+# The shipped scorer has had other graphs for the same weights. How the checksums begin: the weights', the manifests'.
+_EARLIER_MANIFESTS = {
+    "d08c180ec490c16d": ("678db9185cee2bb5", "d4256d6c7a7fefe9", "b531fdf70a740a8b", "24c26d9a54d99ed9")
+}
 _ROUNDING_CASES = 200
 
 
@@ -172,6 +176,6 @@ def _claim(work: Path, plan: Plan, old: Bundle, train: Sequence[silver.Judged]) 
     if stored and _TEXT not in stored:
         _log.warning("%s was begun by 0.1.0, so its logs cannot be checked; taking them to be the same", work)
     read = {_TEXT: fingerprint(c.key for c in train), _VOTES: fingerprint(f"{c.rating} {c.given}" for c in train)}
-    # Since votes have been recorded, the shipped scorer has had new graphs for the same weights.
-    outdated = ["model"] if _TEXT in stored and _VOTES not in stored and not plan.model else []
+    earlier = _EARLIER_MANIFESTS.get(old.checksums[WEIGHTS][:16], ())
+    outdated = ["model"] if not plan.model and str(stored.get("model")).startswith(earlier) else []
     claim_folder(work, plan, read | {"model": checksum(old.folder / MANIFEST)}, _UNREAD, outdated)

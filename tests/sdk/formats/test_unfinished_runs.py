@@ -1,5 +1,6 @@
 """Runs that 0.1.0 began with the commands below, saving at step 18 and cut off there. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from safetensors.torch import load_file
 from transformers import Trainer
 
 from dissat.cli import main
+from dissat.engine.bundle import SHIPPED, open_bundle
+from dissat.errors import InputError
+from dissat_export.workflows.from_logs import Plan, _claim
 from dissat_training.embedder.model import load_embedder
 
 CONTRASTIVE = "train embedder --no-corpora --backbone bert --steps 20 --out runs/contrastive"
@@ -108,3 +112,17 @@ def test_a_run_on_logs_goes_on_and_is_then_tied_to_them(command, run, capsys, ca
     logs.write_bytes(logs.read_bytes().replace(b"figs", b"dates"))
     assert main(command.split()) == 2
     assert "has changed" in capsys.readouterr().err
+
+
+def test_a_run_from_the_shipped_scorer_outlasts_a_new_graph_but_not_another_model(tmp_path):
+    run = tmp_path / "work", Plan((1, 5), steps=20), open_bundle(SHIPPED / "predictor"), []
+    _claim(*run)
+    (tmp_path / "work" / "saved").touch()
+    stored = json.loads((record := tmp_path / "work" / "recipe.json").read_text())
+    record.write_text(json.dumps(stored | {"model": "0" * 64}))
+    with pytest.raises(InputError, match="model has changed"):
+        _claim(*run)
+    of_0_4_0 = "24c26d9a54d99ed963dcec1f272269c3a30544b4d96614c993b2021325bd0a7e"
+    record.write_text(json.dumps(stored | {"model": of_0_4_0}))
+    _claim(*run)
+    assert json.loads(record.read_text()) == stored
