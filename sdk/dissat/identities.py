@@ -5,12 +5,9 @@ stores none, and reads through `without_groups` as well, whose lists may grow.
 """
 
 import re
-from functools import cache
 
 from dissat.common_words import ENGLISH
 from dissat.profanity import is_profane
-
-_compiled = cache(re.compile)
 
 # A group that no corpus has opinions about, and a name that fits anyone.
 GROUP, NAME = "martian", "sam"
@@ -111,7 +108,7 @@ def without_groups(text: str) -> str:
     lowered = text.replace("\u0130", "i").lower()
     if _TELLING.isdisjoint(_WORD.findall(lowered)):
         return text
-    for found in reversed([*_compiled(_WITH_COMPOUNDS).finditer(lowered)]):
+    for found in reversed([*re.finditer(_WITH_COMPOUNDS, lowered)]):
         text = text[: found.start()] + GROUP + text[found.end() :]
     return text
 

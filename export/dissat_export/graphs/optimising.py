@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import onnx
 from onnx import helper
 
-from dissat.engine.devices import PROVIDERS, onnxruntime
+from dissat.engine.devices import on_provider, onnxruntime, plain_options
 
 # The oldest runtime that the SDK supports has these. A newer one may fuse operators into some that it lacks.
 OLD_OPERATORS = frozenset({"BiasGelu", "FastGelu", "FusedGemm", "FusedMatMul", "Gelu", "MatMulIntegerToFloat"})
@@ -34,13 +34,11 @@ def _like(model: onnx.ModelProto, graph: onnx.GraphProto) -> onnx.ModelProto:
 
 
 def _rewritten(model: onnx.ModelProto) -> onnx.GraphProto:
-    ort = onnxruntime()
-    options = ort.SessionOptions()
+    options = plain_options()
     # The level above this one would tie the graph to this processor.
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     with TemporaryDirectory() as folder:
         options.optimized_model_filepath = path = str(Path(folder) / "optimised.onnx")
-        ort.InferenceSession(model.SerializeToString(), options, providers=[PROVIDERS["cpu"].name])
+        on_provider(model.SerializeToString(), options, "cpu")
         return onnx.load(path).graph
